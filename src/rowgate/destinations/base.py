@@ -1,0 +1,62 @@
+"""What every destination promises."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from rowgate.spec.places import DestinationSpec
+
+StagedFormat = Literal["parquet", "csv", "tsv", "ndjson", "json"]
+
+
+class Target(Struct, frozen=True):
+    """All that it takes to make a destination again, in another process, after a crash."""
+
+    step: str
+    spec: DestinationSpec
+    location: str
+    """An absolute path, `-`, or a URL. A URL may hold a secret: store `spec.to` instead, and expand it again."""
+    run: str
+    scratch: Path
+    """The run's private folder. It lasts until every destination has committed or discarded."""
+
+
+class Destination(ABC):
+    """The engine writes the rows to `staged`; then comes `prepare` and `commit`, or `discard` at any time.
+
+    Making one touches nothing. Every failure is a `DestinationError`, and leaves what consumers see as it was.
+    """
+
+    label: str
+    """For messages and the ledger, without secrets."""
+    appends: bool = False
+    staged: Path
+    """A local file that consumers cannot see. Its name follows from the target alone."""
+    format: StagedFormat
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+
+    @abstractmethod
+    def holds_data(self) -> bool:
+        """Whether anything was published here before."""
+
+    @abstractmethod
+    def open(self) -> None:
+        """Makes it possible to write `staged`."""
+
+    @abstractmethod
+    def prepare(self) -> Path:
+        """Does all that can fail, out of sight, and makes it durable. Returns the file to fingerprint."""
+
+    @abstractmethod
+    def commit(self) -> None:
+        """Makes the rows visible in one step. Repeating it, in any process, adds nothing."""
+
+    @abstractmethod
+    def discard(self) -> None:
+        """Removes whatever was staged. Safe to repeat."""

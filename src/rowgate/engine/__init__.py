@@ -1,0 +1,1 @@
+"""DuckDB, and the plan of queries that a run sends to it."""

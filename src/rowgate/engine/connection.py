@@ -1,0 +1,117 @@
+"""A DuckDB connection that can reach only the files it was given."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+import duckdb
+from duckdb.sqltypes import DuckDBPyType
+
+from rowgate.engine.limits import Limits
+from rowgate.engine.sql import literal
+from rowgate.errors import RowgateError
+
+if TYPE_CHECKING:
+    import pyarrow
+
+Type = DuckDBPyType
+
+
+class QueryError(RowgateError):
+    """DuckDB refused a query. Callers add which rule or step it came from."""
+
+    def __init__(self, error: duckdb.Error) -> None:
+        self.kind, self.detail = type(error), str(error)
+        reason = re.split(r"\n\n|\n\s*(?:LINE \d|Candidate|Did you mean)", self.detail)[0]
+        reason = re.sub(r"^(?:[A-Z][\w ]+ Error: )+", "", reason)
+        reason = re.sub(r"\s*You might need to add explicit type casts\.", "", " ".join(reason.split()))
+        super().__init__(reason if reason.endswith((".", "?")) else reason.rstrip("!") + ".")
+
+
+class Engine:
+    def __init__(
+        self,
+        *,
+        timezone: str = "UTC",
+        scratch: Path | None = None,
+        files: Iterable[Path] = (),
+        limits: Limits | None = None,
+    ) -> None:
+        """`scratch` is a private folder for spills and working files. `files` may be read or written."""
+        self.timezone, self.scratch = timezone, scratch
+        self.limits = limits or Limits.of_machine()
+        self._connection = duckdb.connect(
+            config={
+                "autoinstall_known_extensions": False,
+                "autoload_known_extensions": False,
+                "python_enable_replacements": False,
+                "enable_external_file_cache": False,
+                "temp_directory": str(scratch / "spill") if scratch else "",
+                "threads": self.limits.threads,
+                "memory_limit": f"{self.limits.memory}B",
+            }
+        )
+        self.run(f"""
+            SET GLOBAL TimeZone = {literal(timezone)};
+            SET GLOBAL Calendar = 'gregorian';
+            SET GLOBAL ieee_floating_point_ops = false;
+            SET enable_progress_bar = true;
+            SET enable_progress_bar_print = false;
+            SET allowed_paths = [{", ".join(map(literal, files))}];
+            SET allowed_directories = [{literal(scratch) if scratch else ""}];
+            SET enable_external_access = false;
+            SET lock_configuration = true;
+        """)
+
+    def run(self, sql: str) -> list[tuple[Any, ...]]:
+        with self._errors():
+            return self._connection.execute(sql).fetchall()
+
+    def columns_of(self, sql: str) -> dict[str, Type]:
+        """The names and types that a query would give, without running it."""
+        with self._errors():
+            relation = self._connection.sql(sql)
+            return dict(zip(relation.columns, relation.types, strict=True))
+
+    def arrow(self, sql: str) -> pyarrow.Table:
+        with self._errors():
+            return self._connection.execute(sql).to_arrow_table()
+
+    def register(self, name: str, arrow: object) -> None:
+        """Makes an Arrow table, dataset or stream a view."""
+        with self._errors():
+            self._connection.register(name, arrow)
+
+    def progress(self) -> float | None:
+        """The share of the running query that is done. Safe to call from another thread."""
+        percent = self._connection.query_progress()
+        return percent / 100 if percent >= 0 else None
+
+    def _errors(self) -> _Translated:
+        return _Translated(self._connection)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._connection.close()
+
+
+class _Translated:
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self.connection = connection
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
+        # DuckDB reports Ctrl-C as a RuntimeError, and its threads go on until they are told to stop.
+        if error and isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+            self.connection.interrupt()
+            raise KeyboardInterrupt from None
+        if isinstance(error, duckdb.Error):
+            raise QueryError(error) from None

@@ -1,0 +1,59 @@
+"""How much memory and how many threads a run may use."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from pathlib import Path
+
+from msgspec import Struct
+
+from rowgate.errors import RowgateError
+
+_UNITS = {"": 1, "k": 1000, "m": 1000**2, "g": 1000**3, "t": 1000**4}
+
+
+class Limits(Struct, frozen=True):
+    memory: int
+    """Bytes that the engine may hold before it spills to disk."""
+    threads: int
+
+    @classmethod
+    def of_machine(cls) -> Limits:
+        """ROWGATE_MEMORY and ROWGATE_THREADS, else what the machine or its container allows."""
+        threads = _count(os.environ.get("ROWGATE_THREADS")) or _cores()
+        return cls(_size(os.environ.get("ROWGATE_MEMORY")) or _memory() // 2, threads)
+
+
+def _size(text: str | None) -> int | None:
+    if not text:
+        return None
+    size = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([kmgt]?)i?b?", text.strip().lower())
+    if not size:
+        raise RowgateError(f"`{text}` is not an amount of memory.", "Write it as 500MB or 2GB.")
+    return int(float(size[1]) * _UNITS[size[2]])
+
+
+def _count(text: str | None) -> int | None:
+    if text and (not text.isdecimal() or int(text) < 1):
+        raise RowgateError(f"`{text}` is not a number of threads.", "Give a whole number from 1.")
+    return int(text) if text else None
+
+
+def _control_group(*names: str) -> list[int]:
+    """The numbers in a container's limit files; none where there is no limit."""
+    paths = [Path("/sys/fs/cgroup", name) for name in names]
+    words = [word for path in paths if path.exists() for word in path.read_text().split()]
+    return [int(word) for word in words] if all(word.isdecimal() for word in words) else []
+
+
+def _cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quota = _control_group("cpu.max") or _control_group("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
+    return min(cores, math.ceil(quota[0] / quota[1])) if quota else cores
+
+
+def _memory() -> int:
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return min([physical, *_control_group("memory.max"), *_control_group("memory/memory.limit_in_bytes")])

@@ -1,0 +1,104 @@
+"""What a run found and did. These objects are the `--json` output, the Python result and the ledger's record."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+Status = Literal["published", "paused", "rejected", "superseded", "error"]
+CheckStatus = Literal["passed", "failed", "bypassed", "not_run"]
+
+Value = Any
+"""A measured value as JSON holds it: a whole number, an exact Decimal, a boolean, text (also for times), or None."""
+
+
+class RowCounts(Struct):
+    read: int = 0
+    flagged: int = 0
+    quarantined: int = 0
+
+
+class Example(Struct):
+    """An offending row or group. It holds row values, so it never goes into an alert or the ledger."""
+
+    values: dict[str, Value]
+    file: str | None = None
+    row: int | None = None
+
+
+class CheckResult(Struct):
+    name: str
+    status: CheckStatus
+    observed: Value = None
+    expected: Value = None
+    message: str = ""
+    """The value against its threshold, in words. It holds no row values."""
+    step: str = ""
+    gate: str | None = None
+    """What a failure closes, and so what an approval opens. None under `on_fail: continue`."""
+    expression: str = ""
+    tolerance: str | None = None
+    band: tuple[Value, Value] | None = None
+    description: str | None = None
+    why: str | None = None
+    approved_by: str | None = None
+
+
+class StepResult(Struct):
+    name: str
+    kind: str
+    rows_in: int | None
+    """None behind a closed gate."""
+    rows_out: int | None
+    description: str | None = None
+
+
+class StageTotals(Struct):
+    stage: str
+    values: dict[str, Value]
+    controls: dict[str, Value] = {}
+    differences: dict[str, Value] = {}
+    """From the control at the source, and from the stage before at any other. Totals that tie are left out."""
+    differing_keys: dict[str, int] = {}
+    """For totals with `by`."""
+    reasons: dict[str, str] = {}
+    """Why a total may differ here."""
+
+
+class Output(Struct):
+    to: str
+    rows: int
+    step: str = ""
+    fingerprint: str | None = None
+
+
+class Result(Struct, kw_only=True):
+    run: str | None = None
+    """None where nothing was recorded."""
+    pipeline: str
+    status: Status
+    gate: str | None = None
+    """The gate at which the run paused."""
+    now: datetime | None = None
+    source: str = ""
+    rows: RowCounts = msgspec.field(default_factory=RowCounts)
+    flags: dict[str, int] = {}
+    undecided: dict[str, int] = {}
+    checks: list[CheckResult] = []
+    totals: list[StageTotals] = []
+    steps: list[StepResult] = []
+    outputs: list[Output] = []
+    """What was written or, in a dry run, what would be. Empty for a paused run."""
+    notes: list[str] = []
+    examples: dict[str, list[Example]] = {}
+    """A few offending rows, by the name of the flag or check."""
+    dry_run: bool = False
+    error: str | None = None
+
+
+def to_json(value: object) -> str:
+    """Any result as JSON, with decimals as exact numbers."""
+    return msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode(value).decode()

@@ -1,0 +1,1 @@
+"""The pipeline file as frozen, typed objects that know their line."""

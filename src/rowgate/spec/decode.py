@@ -1,0 +1,168 @@
+"""Turns nodes into typed sections by following their annotations, and gathers every mistake on the way."""
+
+from __future__ import annotations
+
+import functools
+import types
+import typing
+from decimal import Decimal
+from typing import Any, Literal
+
+import msgspec
+
+from rowgate.errors import Mistake, suggest
+from rowgate.spec.nodes import BLOCK_HINT, Node
+from rowgate.spec.steps import Step
+from rowgate.spec.values import Expression, Scalar, Section, Spelled
+
+
+class Key(msgspec.Struct, frozen=True):
+    attribute: str
+    type: Any
+    required: bool
+
+
+@functools.cache
+def keys_of(section: type[Section]) -> dict[str, Key]:
+    """The keys that a section takes in the file."""
+    fields = msgspec.structs.fields(section)
+    return {f.encode_name: Key(f.name, f.type, f.required) for f in fields if f.name != "at"}
+
+
+class _Reported(Exception):
+    """A part could not be decoded, and its mistakes are already on the list."""
+
+
+class Decoder:
+    """A faulty part is left out of its parent, so that the rest can still be examined."""
+
+    def __init__(self) -> None:
+        self.mistakes: list[Mistake] = []
+        self.expressions: list[Expression] = []
+
+    def attempt(self, node: Node, kind: Any, key: str) -> Any:
+        """The value of `node` as a `kind`, or `msgspec.UNSET`."""
+        try:
+            return self._decode(node, kind, key)
+        except Mistake as mistake:
+            self.mistakes.append(mistake)
+        except _Reported:
+            pass
+        return msgspec.UNSET
+
+    def _decode(self, node: Node, kind: Any, key: str) -> Any:
+        origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+        if kind is Any:
+            return node.plain()
+        if kind == Scalar:
+            self._text(node, key)
+            return node.scalar()
+        if origin in (types.UnionType, typing.Union):
+            options = [option for option in arguments if option is not type(None)]
+            return self._decode(node, self._choose(node, options), key)
+        if origin is tuple:
+            items = node.value if isinstance(node.value, list) else [node]
+            if arguments[0] is str:  # In a list of spellings, `null` is one of them.
+                items = [Node("null", item.at) if item.value is None and item is not node else item for item in items]
+            decoded = [self.attempt(item, arguments[0], key) for item in items]
+            return tuple(item for item in decoded if item is not msgspec.UNSET)
+        if origin is dict:
+            entries = {
+                name: self.attempt(item, arguments[1], name) for name, (_, item) in self._pairs(node, key).items()
+            }
+            return {name: item for name, item in entries.items() if item is not msgspec.UNSET}
+        if origin is not Literal and issubclass(kind, Section):
+            return self._section(node, kind, key)
+        return self._scalar(node, kind, key)
+
+    def _scalar(self, node: Node, kind: Any, key: str) -> Any:
+        text = self._text(node, key)
+        if choices := typing.get_args(kind):
+            if text not in choices:
+                raise Mistake(f"`{key}` cannot be `{text}`.", suggest(text, choices), node.at)
+            return text
+        if issubclass(kind, Spelled):
+            spelled = kind.of(text, node.at)
+            if isinstance(spelled, Expression):
+                self.expressions.append(spelled)
+            return spelled
+        if kind is str:
+            return text
+        value = Node(text, node.at).scalar()
+        if type(value) is kind or (kind is float and type(value) in (int, Decimal)):
+            return kind(value)
+        wanted = {bool: "true or false", int: "a whole number", float: "a number"}[kind]
+        raise Mistake(f"`{key}` must be {wanted}, not `{text}`.", at=node.at)
+
+    def _text(self, node: Node, key: str) -> str:
+        if node.value is None:
+            raise Mistake(f"`{key}` has no value.", "Give it one, or remove it.", node.at)
+        if not isinstance(node.value, str):
+            shape = "list" if isinstance(node.value, list) else "mapping"
+            raise Mistake(f"`{key}` takes a single value, and YAML reads this as a {shape}.", BLOCK_HINT, node.at)
+        return node.value
+
+    def _pairs(self, node: Node, key: str) -> dict[str, tuple[Node, Node]]:
+        if not isinstance(node.value, tuple):
+            raise Mistake(f"`{key}` must be a mapping.", "Write `name: value` lines, indented below it.", node.at)
+        pairs: dict[str, tuple[Node, Node]] = {}
+        for name, item in node.value:
+            text = self._text(name, "a key")
+            if node.in_braces and item.value is None and not text.isidentifier():
+                cause = f"Inside braces YAML splits text at every comma, which leaves `{text}` on its own."
+                raise Mistake(cause, BLOCK_HINT, name.at)
+            if text in pairs:
+                first = pairs[text][0].at
+                self.mistakes.append(Mistake(f"`{text}` is repeated from {first}.", "Rename or remove one.", name.at))
+            # A mapping starts on the line below its key, and people look for it at the key.
+            moved = item if isinstance(item.value, str) else msgspec.structs.replace(item, at=name.at)
+            pairs.setdefault(text, (name, moved))
+        return pairs
+
+    def _choose(self, node: Node, options: list[Any]) -> Any:
+        """The member of a union that fits the node's shape."""
+        if all(isinstance(option, type) and issubclass(option, Step) for option in options):
+            return self._step_kind(node, {option.kind: option for option in options})
+        lists = [option for option in options if typing.get_origin(option) is tuple]
+        others = [option for option in options if option not in lists]
+        if isinstance(node.value, str):
+            others = [option for option in others if typing.get_origin(option) is not dict]
+        return (lists + options if isinstance(node.value, list) else others + options)[0]
+
+    def _step_kind(self, node: Node, kinds: dict[str, type[Step]]) -> type[Step]:
+        if not isinstance(node.value, tuple):
+            raise Mistake("A step must be a mapping.", f"Start it with one of: {', '.join(kinds)}.", node.at)
+        names = [name for name, _ in node.value]
+        found = list(dict.fromkeys(str(name.value) for name in names if str(name.value) in kinds))
+        if len(found) == 1:
+            return kinds[found[0]]
+        if found:
+            raise Mistake(f"One step has both `{found[0]}` and `{found[1]}`.", "Start each with `- `.", node.at)
+        known = {key for kind in kinds.values() for key in keys_of(kind)}
+        for name in names:
+            if str(name.value) not in known:
+                raise Mistake(f"There is no step `{name.value}`.", suggest(str(name.value), kinds), name.at)
+        raise Mistake("This step does nothing.", f"Add one of: {', '.join(kinds)}.", node.at)
+
+    def _section(self, node: Node, section: type[Section], key: str) -> Section:
+        keys = keys_of(section)
+        if section.shorthand and not isinstance(node.value, tuple):
+            self._text(node, key)
+            node = Node(((Node(section.shorthand, node.at), node),), node.at)
+        before = len(self.mistakes)
+        pairs, values = self._pairs(node, key), {}
+        for name, (label, item) in pairs.items():
+            if name not in keys:
+                self.mistakes.append(Mistake(f"Unknown key `{name}`.", suggest(name, keys), label.at))
+            elif (value := self.attempt(item, keys[name].type, name)) is not msgspec.UNSET:
+                values[keys[name].attribute] = value
+        sound = len(self.mistakes) == before
+        if missing := [name for name, wanted in keys.items() if wanted.required and wanted.attribute not in values]:
+            self.mistakes += [
+                Mistake(f"`{name}` is missing.", "Add it.", node.at) for name in missing if name not in pairs
+            ]
+            raise _Reported
+        decoded = section(at=node.at, **values)
+        if sound or not section.shorthand:
+            self.mistakes += decoded.mistakes()
+        return decoded

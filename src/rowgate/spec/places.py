@@ -1,0 +1,48 @@
+"""Where rows come from and where they go."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import ClassVar, Literal
+
+from msgspec import field
+
+from rowgate.errors import Mistake
+from rowgate.spec.values import Expression, Name, Section, Template
+
+Format = Literal["csv", "tsv", "ndjson", "json", "parquet", "xlsx", "duckdb", "delta"]
+
+
+class SourceSpec(Section, frozen=True, kw_only=True):
+    shorthand: ClassVar[str] = "from"
+
+    location: Template | None = field(default=None, name="from")
+    format: Format | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    header_row: int | None = None
+    sheet: str | None = None
+    decimal: Literal[".", ","] | None = None
+    date_format: str | None = None
+    nulls: tuple[str, ...] = ()
+    trim: bool = False
+    table: str | None = None
+    query: str | None = None
+
+    def mistakes(self) -> Iterator[Mistake]:
+        if self.header_row is not None and self.header_row < 1:
+            yield Mistake("`header_row` counts from 1.", at=self.at)
+        if self.table and self.query:
+            yield Mistake("A source has a `table` or a `query`, not both.", "Remove one.", self.at)
+
+
+class DestinationSpec(Section, frozen=True, kw_only=True):
+    shorthand: ClassVar[str] = "to"
+
+    to: Template
+    where: Expression | None = None
+    format: Format | None = None
+    partition_by: tuple[Name, ...] = ()
+    table: str | None = None
+    mode: Literal["replace", "append"] | None = None
+    on_rewrite: Literal["append", "replace"] | None = None
