@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+import math
+from contextlib import suppress
 from datetime import datetime
-from decimal import Decimal
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
 from msgspec import Struct
+
+from rowgate.usual import Sample, usual_range
+
+RUNS_REMEMBERED = 200
 
 WHOLE = ""
 """The group of a metric that has no `by`."""
@@ -45,4 +51,17 @@ class History(Struct, frozen=True):
 
     def bands(self, key: str, now: datetime) -> dict[str, Band]:
         """The usual range of each group that has enough history. `now` is in the pipeline's time zone."""
-        raise NotImplementedError
+        series: dict[str, list[Sample]] = {}
+        for past in self.runs:
+            day = past.now.astimezone(now.tzinfo).date()
+            for group, text in past.metrics[key].values.items() if key in past.metrics else ():
+                with suppress(ValueError):
+                    if math.isfinite(value := float(text or "")):
+                        series.setdefault(group, []).append(Sample(day, value, past.exception))
+        ranges = {group: usual_range(samples, now.date()) for group, samples in series.items()}
+        return {group: Band(_short(r[0], ROUND_FLOOR), _short(r[1], ROUND_CEILING)) for group, r in ranges.items() if r}
+
+
+def _short(value: float, rounding: str) -> Decimal:
+    """Five significant digits, written without an exponent."""
+    return Decimal(format(Context(prec=5, rounding=rounding).create_decimal(repr(value)).normalize(), "f"))

@@ -1,0 +1,184 @@
+"""Tells people about pauses, failed checks and errors. An alert waits in the ledger until its receiver takes it."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import threading
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec import Struct
+
+from rowgate.errors import PipelineError, RowgateError
+from rowgate.ledger.records import Run, account
+from rowgate.ledger.store import Ledger, series_of
+from rowgate.results import CheckResult, Result
+from rowgate.secrets import MASK, redact
+from rowgate.spec.document import Document, read_text
+from rowgate.spec.pipeline import PipelineSpec
+from rowgate.spec.steps import CheckStep
+from rowgate.spec.values import Scalar
+from rowgate.spec.variables import expand
+
+PATIENCE_SECONDS = 5.0
+"""How long a command waits for all receivers together."""
+PROMPT_RETRIES = 5
+LONGEST_PAUSE_SECONDS = 3600
+CHECKS_LISTED = 20
+ALERTS_AT_ONCE = 50
+
+
+class Alert(Struct, frozen=True):
+    number: int
+    run: str
+    recipient: str
+    title: str
+    body: str
+    attempts: int
+
+
+def recipients_for(spec: PipelineSpec, result: Result, already: Result | None = None) -> list[str]:
+    """Who is to hear of this result. `already` is the same run's earlier result, of which they have heard."""
+    failed = {check.step for check in _newly_failed(result, already)}
+    if result.status == "published" and not failed:
+        return []
+    added = [name for step in spec.steps if isinstance(step, CheckStep) and step.name in failed for name in step.notify]
+    return list(dict.fromkeys(name.text for name in (*spec.notify, *added) if name.text in spec.recipients))
+
+
+def cause_of(error: BaseException, *, may_quote_data: bool) -> str:
+    """As much of an error as may leave the machine."""
+    if not isinstance(error, RowgateError):
+        return f"An unexpected {type(error).__name__} stopped the run."
+    if not may_quote_data:
+        return redact(str(error))
+    first = error.mistakes[0] if isinstance(error, PipelineError) else error
+    where = f" at {first.at}" if first.at.file else ""
+    return f"The data could not be processed{where}. The message may quote rows, so it is only in the ledger."
+
+
+def enqueue(ledger: Ledger, document: Document, run: Run, *, cause: str = "", already: Result | None = None) -> None:
+    """Puts the run's one alert in the outbox, for each of its recipients."""
+    if recipients := recipients_for(document.spec, run, already):
+        title, body = _compose(document, run, cause, _newly_failed(run, already))
+        for recipient in recipients:
+            insert = "INSERT INTO outbox (series, run, recipient, title, body) VALUES (?, ?, ?, ?, ?)"
+            ledger.rows(insert, run.series, run.run, recipient, title, body)
+
+
+def waiting(ledger: Ledger, series: str) -> list[Alert]:
+    query = "SELECT number, run, recipient, title, body, attempts FROM outbox WHERE series = ? ORDER BY number"
+    return [Alert(*row) for row in ledger.rows(query, series)]
+
+
+def send_due(
+    ledger: Ledger, document: Document, variables: Mapping[str, Scalar] = {}, *, everything: bool = False
+) -> list[str]:
+    """Tries the pipeline's waiting alerts, oldest first. Returns a note for each recipient that was not reached."""
+    series, now = series_of(document), time.time()
+    due = now + 2 * LONGEST_PAUSE_SECONDS if everything else now
+    if not ledger.value("SELECT 1 FROM outbox WHERE series = ? AND due <= ? LIMIT 1", series, due):
+        return []
+    # Putting the time forward claims them: no other process sends them, unless this one dies.
+    claimed = ledger.rows(
+        "UPDATE outbox SET due = ? WHERE number IN"
+        " (SELECT number FROM outbox WHERE series = ? AND due <= ? ORDER BY attempts > 0, number LIMIT ?)"
+        " RETURNING number, run, recipient, title, body, attempts",
+        *(now + 3 * PATIENCE_SECONDS, series, due, ALERTS_AT_ONCE),
+    )
+    alerts = [Alert(*row) for row in sorted(claimed)]
+    problems, queues = dict[int, str | None](), dict[str, list[Alert]]()
+    for alert in alerts:
+        try:
+            queues.setdefault(_address(ledger, document, variables, alert), []).append(alert)
+        except RowgateError as error:
+            problems[alert.number] = error.cause
+    problems |= _send_all(queues)
+    notes = {}
+    with ledger.transaction():
+        for alert in alerts:
+            problem = problems.get(alert.number, f"The receiver did not answer in {PATIENCE_SECONDS:g} seconds.")
+            _settle(ledger, series, alert, problem)
+            if problem:
+                notes[alert.recipient] = f"The alert to {alert.recipient} was not sent, and will be retried. {problem}"
+    return list(notes.values())
+
+
+def send(url: str, title: str, body: str) -> str | None:
+    """Returns what went wrong, if anything. Apprise's own words may hold the URL, so they are not passed on."""
+    import apprise
+
+    service = apprise.Apprise()
+    if not service.add(url):
+        return "Its URL is not one that Apprise accepts."
+    sent = service.notify(body, title, apprise.NotifyType.FAILURE, body_format=apprise.NotifyFormat.TEXT)
+    return None if sent else "The receiver could not be reached, or refused it."
+
+
+def _send_all(queues: dict[str, list[Alert]]) -> dict[int, str | None]:
+    import apprise
+
+    outcomes: dict[int, str | None] = {}
+
+    def work(url: str) -> None:
+        problem = None
+        for alert in queues[url]:
+            if time.monotonic() < deadline:
+                outcomes[alert.number] = problem = problem or send(url, alert.title, alert.body)
+
+    # Apprise takes a second or so to load its services, which is not the receivers' time.
+    apprise.Apprise().add("json://localhost")
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    threads = [threading.Thread(target=work, args=[url], daemon=True) for url in queues]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(max(0, deadline - time.monotonic()))
+    return dict(outcomes)
+
+
+def _settle(ledger: Ledger, series: str, alert: Alert, problem: str | None) -> None:
+    if problem:
+        pause = 0 if alert.attempts < PROMPT_RETRIES else min(60 * alert.attempts, LONGEST_PAUSE_SECONDS)
+        ledger.rows(
+            "UPDATE outbox SET attempts = attempts + 1, due = ? WHERE number = ?", time.time() + pause, alert.number
+        )
+    else:
+        ledger.rows("DELETE FROM outbox WHERE number = ?", alert.number)
+    if not problem or not alert.attempts:
+        action, details = "alert_failed" if problem else "alert_sent", {"recipient": alert.recipient}
+        ledger.log(series, action, account(), run=alert.run, reason=problem or "", details=details)
+
+
+def _address(ledger: Ledger, today: Document, variables: Mapping[str, Scalar], alert: Alert) -> str:
+    """Today's URL for the recipient, so that mending a wrong one delivers what was waiting."""
+    run, template = ledger.find(alert.run), today.spec.recipients.get(alert.recipient)
+    if run and not template:
+        template = read_text(ledger.definition(run.definition), run.file, Path()).spec.recipients.get(alert.recipient)
+    if not template or template.text.endswith(MASK):
+        raise RowgateError("The pipeline no longer has this recipient.")
+    its_own = {name: value for name, value in (run.vars if run else {}).items() if MASK not in str(value)}
+    return expand(template, {**today.spec.vars, **variables, **its_own})
+
+
+def _newly_failed(result: Result, already: Result | None) -> list[CheckResult]:
+    known = {(check.step, check.name) for check in already.checks if check.status == "failed"} if already else set()
+    return [check for check in result.checks if check.status == "failed" and (check.step, check.name) not in known]
+
+
+def _compose(document: Document, run: Run, cause: str, failed: list[CheckResult]) -> tuple[str, str]:
+    outcome = {"paused": f"paused at {run.gate}", "error": "failed"}.get(run.status, "published with failed checks")
+    lines = [f"Run {run.run} of {run.pipeline} {outcome}.", "", *([cause] if cause else [])]
+    for check in failed[:CHECKS_LISTED]:
+        lines.append(f"- {check.name}: {check.message}" + (f" (why: {check.why})" if check.why else ""))
+    if len(failed) > CHECKS_LISTED:
+        lines.append(f"- and {len(failed) - CHECKS_LISTED} more")
+    file = shlex.quote(str(document.folder / run.file)) if run.file else "PIPELINE"
+    home = f"ROWGATE_HOME={shlex.quote(os.environ['ROWGATE_HOME'])} " if os.environ.get("ROWGATE_HOME") else ""
+    lines += ["", f"Look closer: {home}rowgate show {file} {run.run}"]
+    if run.status == "paused":
+        lines.append(f'Publish it anyway: {home}rowgate approve {file} {run.run} --reason "..."')
+        lines.append(f'Turn it down: {home}rowgate reject {file} {run.run} --reason "..."')
+    return " ".join(f"Rowgate: {run.pipeline} {outcome}".split()), "\n".join(lines)

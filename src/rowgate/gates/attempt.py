@@ -1,0 +1,184 @@
+"""One go at a run, its first or an approval: from claiming a working folder to recording how it ended."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+
+from msgspec.structs import asdict, replace
+
+from rowgate import alerts
+from rowgate.destinations.base import Destination
+from rowgate.errors import DestinationError, RowgateError
+from rowgate.evaluation import Evaluation
+from rowgate.gates import delivery
+from rowgate.gates.holding import let_go
+from rowgate.gates.pinned import target_records
+from rowgate.gates.signals import terminable, uninterrupted
+from rowgate.gates.workspace import Intent, Workspace
+from rowgate.history import Past
+from rowgate.ledger.records import Run, account, digest, new_run_id
+from rowgate.ledger.store import Ledger, series_of
+from rowgate.secrets import redact, redact_pipeline, redact_vars
+from rowgate.spec.document import Document
+from rowgate.spec.values import Scalar
+from rowgate.spec.variables import expand
+
+Hook = Callable[[Run], None]
+
+
+class Attempt:
+    """Use it inside `underway()`, which records any failure and leaves nothing half written."""
+
+    def __init__(self, ledger: Ledger, document: Document, run: Run, text: str, today: Document) -> None:
+        self.ledger, self.document, self.run, self.text, self.today = ledger, document, run, text, today
+        self.scratch = ledger.home.work / run.run
+        self.vars: Mapping[str, Scalar] = document.spec.vars
+        self.destinations: list[Destination] = []
+        self.before_decision: list[Hook] = []
+        """Run inside the transaction that records the verdict, before it is saved. Raising undoes all of it."""
+        self.with_decision: list[Hook] = []
+        """Run in the same transaction, once the run is saved."""
+        self.reading = False
+        """While the engine is at work, an error may quote the data."""
+        self._paused = run if run.status == "paused" else None
+        self._decided = False
+
+    @classmethod
+    def first(cls, ledger: Ledger, document: Document, actor: str | None = None) -> Attempt:
+        started, text = datetime.now(UTC), redact_pipeline(document)
+        run = Run(
+            run=new_run_id(started),
+            pipeline=document.spec.name.text,
+            status="error",
+            series=series_of(document),
+            file=document.file.rpartition("/")[2],
+            folder=ledger.home.portable(str(document.folder.resolve())),
+            definition=digest(text.encode()),
+            started_by=actor or account(),
+            started_at=started,
+        )
+        return cls(ledger, document, run, text, document)
+
+    def use_vars(self, variables: Mapping[str, Scalar]) -> None:
+        spec, self.vars = self.document.spec, variables
+        self.run.vars = redact_vars(self.document, variables)
+        self.run.given_vars = [name for name, value in variables.items() if value != spec.vars[name]]
+        self.run.pipeline = redact(expand(spec.name, variables))
+
+    def open(self, destinations: list[Destination]) -> None:
+        self.run.targets = target_records(self.ledger.home, destinations)
+        self._workspace.announce(Intent(self.run, self.text))
+        for destination in destinations:
+            self.destinations.append(destination)
+            destination.open()
+
+    @contextmanager
+    def underway(self) -> Iterator[Attempt]:
+        with terminable():
+            self._claim()
+            try:
+                self._workspace.announce(Intent(self.run, self.text))
+                yield self
+            except BaseException as error:
+                failure = _explained(error)
+                if not self._decided:
+                    self._fail(failure)
+                if failure is error:
+                    raise
+                raise failure from None
+            finally:
+                promised = self.ledger.value("SELECT 1 FROM deliveries WHERE run = ?", self.run.run)
+                self._workspace.release(keep=bool(promised) or bool(self.destinations))
+                with suppress(RowgateError):
+                    self.run.notes += alerts.send_due(self.ledger, self.today, self.vars)
+
+    def discard(self) -> None:
+        """A destination that cannot be cleared now is left, with the working folder, to the next command."""
+        for destination in list(self.destinations):
+            with suppress(RowgateError, OSError):
+                destination.discard()
+                self.destinations.remove(destination)
+
+    def decide(self, evaluation: Evaluation) -> Run:
+        """Records the verdict and, if every gate passed, makes the prepared destinations visible."""
+        verdict = asdict(evaluation.result) | {"run": self.run.run, "pipeline": self.run.pipeline}
+        run, ledger = replace(self.run, **verdict, finished_at=datetime.now(UTC)), self.ledger
+        with ledger.home.locked(), uninterrupted():
+            delivery.finish_deliveries(ledger, self.today)
+            with ledger.transaction():
+                superseded = self._record(run, evaluation)
+            self.run, self._decided = run, True
+            if run.status == "published":
+                staged, self.destinations = {one.target.step: one for one in self.destinations}, []
+                self.run = delivery.deliver(ledger, run, lambda target: staged[target.step])
+                superseded.append(run.run)
+            for decided in superseded:
+                let_go(ledger.home, decided)
+        if self.run.undelivered:
+            alerts.enqueue(ledger, self.document, self.run, cause="A destination refused the rows.")
+            raise DestinationError(str(self.run.error))
+        return self.run
+
+    def _record(self, run: Run, evaluation: Evaluation) -> list[str]:
+        """Returns the runs that this one supersedes."""
+        ledger = self.ledger
+        for hook in self.before_decision:
+            hook(run)
+        older = [] if self._paused else ledger.paused_in(run.slot)
+        if self._paused:
+            ledger.save(run, "approval", run.decisions[-1].by, run.decisions[-1].reason)
+        else:
+            ledger.save_definition(run, self.text)
+            ledger.save(run, "run", run.started_by)
+        for other in older:
+            stale = replace(other, status="superseded", superseded_by=run.run)
+            ledger.save(stale, "supersession", run.started_by, f"Run {run.run} has the same source and vars.")
+        if run.status == "published":
+            ledger.remember(run, Past(run.now or run.started_at, evaluation.metrics, exception=bool(run.opened)))
+            delivery.promise(ledger, run)
+        alerts.enqueue(ledger, self.document, run, already=self._paused)
+        for hook in self.with_decision:
+            hook(run)
+        return [other.run for other in older]
+
+    def _claim(self) -> None:
+        try:
+            with self.ledger.home.locked():
+                delivery.recover(self.ledger, self.today)
+                workspace = Workspace.claim(self.ledger.home, self.run.run)
+        except OSError as error:
+            raise _explained(error) from None
+        if not workspace:
+            raise RowgateError(f"Someone else is deciding run {self.run.run} at this moment.", "Look again shortly.")
+        self._workspace = workspace
+
+    def _fail(self, error: BaseException) -> None:
+        """An approval that fails leaves its run paused."""
+        stopped = isinstance(error, KeyboardInterrupt)
+        message = "The run was interrupted. Nothing was published." if stopped else redact(str(error) or repr(error))
+        run = replace(self.run, status="error", error=message, finished_at=datetime.now(UTC))
+        with uninterrupted():
+            self.discard()
+            if not self._paused:
+                let_go(self.ledger.home, run.run)
+            # On a full disk, the room for the record must come from the run's own files.
+            self._workspace.empty()
+            with suppress(RowgateError), self.ledger.transaction():
+                if self._paused:
+                    self.ledger.log(run.series, "approval_failed", run.decisions[-1].by, run=run.run, reason=message)
+                else:
+                    self.ledger.save_definition(run, self.text)
+                    self.ledger.save(run, "run", run.started_by)
+                cause = message if stopped else alerts.cause_of(error, may_quote_data=self.reading)
+                alerts.enqueue(self.ledger, self.document, run, cause=cause)
+
+
+def _explained(error: BaseException) -> BaseException:
+    if isinstance(error, OSError):
+        where = f" {error.filename}" if error.filename else " a file"
+        return RowgateError(f"Cannot use{where}: {error.strerror or error}.", "Check the free space and permissions.")
+    if isinstance(error, RowgateError):
+        error.cause, error.fix = redact(error.cause), redact(error.fix)
+    return error

@@ -1,0 +1,113 @@
+"""The second half of publishing, and finishing it for processes that died. Call all of it with the home locked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from rowgate import alerts
+from rowgate.destinations.base import Destination
+from rowgate.errors import DestinationError, RowgateError
+from rowgate.gates.holding import let_go
+from rowgate.gates.pinned import Pinned
+from rowgate.gates.workspace import Intent, Workspace
+from rowgate.ledger.records import Run, TargetRecord, account
+from rowgate.ledger.store import Ledger
+from rowgate.secrets import redact
+from rowgate.spec.document import Document
+
+
+def promise(ledger: Ledger, run: Run) -> None:
+    """Part of the transaction that decides to publish. Once that is on disk, some command will deliver."""
+    ledger.rows("INSERT INTO deliveries (run) VALUES (?)", run.run)
+    for target in run.targets:
+        if not target.appends:
+            ledger.rows("REPLACE INTO writers SELECT ?, id, number FROM runs WHERE id = ?", target.key, run.run)
+
+
+def later_writer(ledger: Ledger, run: Run, target: TargetRecord) -> str | None:
+    """A run after this one whose output the target holds."""
+    query = "SELECT run FROM writers WHERE target = ? AND run_number > (SELECT number FROM runs WHERE id = ?)"
+    writer: str | None = None if target.appends else ledger.value(query, target.key, run.run)
+    return writer
+
+
+def undelivered(ledger: Ledger) -> list[Run]:
+    """Oldest first."""
+    found = [ledger.find(run) for (run,) in ledger.rows("SELECT run FROM deliveries ORDER BY number")]
+    return [run for run in found if run]
+
+
+def deliver(ledger: Ledger, run: Run, destination_of: Callable[[TargetRecord], Destination]) -> Run:
+    """Commits every destination. If one refuses, the run comes back `undelivered` and stays promised."""
+    ahead = [other for other in undelivered(ledger) if other.run == run.run or other.undelivered]
+    ahead = ahead[: [other.run for other in ahead].index(run.run)]
+    problems = []
+    for target in run.targets:
+        try:
+            if target.appends and (earlier := next((one for one in ahead if target in one.targets), None)):
+                raise DestinationError(f"Run {earlier.run} has yet to reach {target.location}, and goes first.")
+            destination = destination_of(target)
+            (destination.discard if later_writer(ledger, run, target) else destination.commit)()
+        except (RowgateError, OSError) as error:
+            problems.append(redact(str(error)))
+    if problems and not run.undelivered:
+        retry = "The run passed every gate and its rows are kept: the next command will try again to deliver them."
+        run = replace(run, status="error", undelivered=True, error=" ".join([*problems, retry]))
+        ledger.save(run, "delivery_failed", account(), " ".join(problems))
+    elif not problems:
+        with ledger.transaction():
+            ledger.rows("DELETE FROM deliveries WHERE run = ?", run.run)
+            if run.undelivered:
+                run = replace(run, status="published", undelivered=False, error=None)
+                ledger.save(run, "delivery", account())
+    return run
+
+
+def finish_deliveries(ledger: Ledger, today: Document) -> set[str]:
+    """Returns the runs that are still undelivered."""
+    waiting = set()
+    for run in undelivered(ledger):
+        pinned = Pinned(ledger.home, run, ledger.definition(run.definition), today)
+        if deliver(ledger, run, pinned.destination).undelivered:
+            waiting.add(run.run)
+    return waiting
+
+
+def recover(ledger: Ledger, today: Document) -> None:
+    """Finishes what was promised, clears away what was not, and records the runs that were killed."""
+    home, waiting = ledger.home, finish_deliveries(ledger, today)
+    for name in {folder.name for folder in home.work.iterdir()} - waiting:
+        # Its owner may be removing it at this moment, or be an account whose files this one cannot touch.
+        with suppress(FileNotFoundError, PermissionError):
+            if workspace := Workspace.claim(home, name):
+                cleared = False
+                try:
+                    cleared = not (intent := workspace.intent()) or _clear_up(ledger, intent, today)
+                finally:
+                    workspace.release(keep=not cleared)
+    if held := {folder.name for folder in home.held.iterdir()}:
+        paused = {run for (run,) in ledger.rows("SELECT id FROM runs WHERE status = 'paused'")}
+        for name in held - paused:
+            if not (home.work / name).exists():
+                let_go(home, name)
+
+
+def _clear_up(ledger: Ledger, intent: Intent, today: Document) -> bool:
+    if not ledger.find(intent.run.run):
+        cause = "The process ended before the run was decided. Nothing was published."
+        run = replace(intent.run, status="error", error=cause, finished_at=datetime.now(UTC))
+        with ledger.transaction():
+            ledger.save_definition(run, intent.pipeline)
+            ledger.save(run, "run", run.started_by)
+            with suppress(RowgateError):
+                alerts.enqueue(ledger, Pinned(ledger.home, run, intent.pipeline, today).document, run, cause=cause)
+    try:
+        for target in intent.run.targets:
+            Pinned(ledger.home, intent.run, intent.pipeline, today).destination(target).discard()
+    except RowgateError:
+        return False
+    return True

@@ -1,0 +1,122 @@
+"""The ledger: an audit chain, and the runs, pipelines and history that it vouches for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import msgspec
+
+from rowgate.history import RUNS_REMEMBERED, Past
+from rowgate.ledger.database import Database
+from rowgate.ledger.home import Home
+from rowgate.ledger.records import Entry, Run, read_run, stamp
+from rowgate.results import Status, to_json
+from rowgate.spec.document import Document
+from rowgate.spec.variables import PLACEHOLDER
+
+SEGMENT_ENTRIES = 1000
+RUN_ACTIONS = ("run", "approval", "rejection", "supersession", "delivery", "delivery_failed")
+"""The actions whose details are a whole run."""
+
+
+def series_of(document: Document) -> str:
+    """What a pipeline's runs are filed under. Files may share a name such as `${job}`, so then the file counts too."""
+    name = document.spec.name.text
+    return f"{name} in {document.file.rpartition('/')[2]}" if PLACEHOLDER.search(name) and document.file else name
+
+
+def ledger_of(document: Document, *, create: bool = True) -> Ledger:
+    return Ledger(Home.beside(document.folder), create=create)
+
+
+class Ledger(Database):
+    def log(
+        self, series: str, action: str, actor: str, *, run: str | None = None, reason: str = "", details: object = None
+    ) -> Entry:
+        """Adds an entry to the audit chain."""
+        return self._append(Entry(0, "", series, run, action, actor, reason, to_json(details or {})))
+
+    def save(self, run: Run, action: str, actor: str, reason: str = "") -> None:
+        """Records how a run stands after one of `RUN_ACTIONS`."""
+        record = run.stored()
+        with self.transaction():
+            entry = self._append(Entry(0, "", run.series, run.run, action, actor, reason, record))
+            self.rows(
+                "INSERT INTO runs (id, series, status, slot, entry, record) VALUES (?1, ?2, ?3, ?4, ?5, ?6)"
+                " ON CONFLICT (id) DO UPDATE SET status = ?3, entry = ?5, record = ?6",
+                *(run.run, run.series, run.status, run.slot, entry.number, record),
+            )
+
+    def save_definition(self, run: Run, text: str) -> None:
+        """Keeps the pipeline's text, and logs it whenever it differs from the last run's."""
+        before = self.value("SELECT fingerprint FROM latest_definitions WHERE series = ?", run.series)
+        if before != run.definition:
+            with self.transaction():
+                self.rows("INSERT OR IGNORE INTO definitions VALUES (?, ?)", run.definition, text)
+                self.rows("INSERT OR REPLACE INTO latest_definitions VALUES (?, ?)", run.series, run.definition)
+                details = {"fingerprint": run.definition, "before": before, "text": text}
+                action = "pipeline_changed" if before else "pipeline_added"
+                self.log(run.series, action, run.started_by, run=run.run, details=details)
+
+    def remember(self, run: Run, past: Past) -> None:
+        """Adds a published run to what `previous()` and `usual()` see."""
+        number = 1 + self.value("SELECT coalesce(max(number), 0) FROM history WHERE pipeline = ?", run.pipeline)
+        self.rows("INSERT INTO history VALUES (?, ?, ?, ?)", run.pipeline, number, run.run, to_json(past))
+        self.rows("DELETE FROM history WHERE pipeline = ? AND number <= ?", run.pipeline, number - RUNS_REMEMBERED)
+
+    def find(self, run: str) -> Run | None:
+        record = self.value("SELECT record FROM runs WHERE id = ?", run)
+        return read_run(record) if record else None
+
+    def runs(self, series: str, *, status: Status | None = None, limit: int = 20, offset: int = 0) -> list[Run]:
+        """Newest first."""
+        chosen = "series = ?1 AND status = ?4" if status else "series = ?1 AND ?4 IS NULL"
+        query = f"SELECT record FROM runs WHERE {chosen} ORDER BY number DESC LIMIT ?2 OFFSET ?3"
+        return [read_run(record) for (record,) in self.rows(query, series, limit, offset, status)]
+
+    def paused_in(self, slot: str | None) -> list[Run]:
+        query = "SELECT record FROM runs INDEXED BY paused_runs WHERE status = 'paused' AND slot = ?"
+        return [read_run(record) for (record,) in self.rows(query, slot)]
+
+    def definition(self, fingerprint: str) -> str:
+        return str(self.value("SELECT text FROM definitions WHERE fingerprint = ?", fingerprint))
+
+    def past(self, pipeline: str, limit: int, *, before: str | None = None) -> tuple[Past, ...]:
+        """Published runs, newest first; with `before`, those published earlier than that run."""
+        end = self.value("SELECT number FROM history WHERE pipeline = ? AND run = ?", pipeline, before)
+        query = "SELECT past FROM history WHERE pipeline = ? AND number < ? ORDER BY number DESC LIMIT ?"
+        return tuple(
+            msgspec.json.decode(past, type=Past) for (past,) in self.rows(query, pipeline, end or 2**62, limit)
+        )
+
+    def entries(self, where: str = "true", *values: object) -> Iterator[Entry]:
+        """Oldest first."""
+        return (Entry(*row) for row in self.each(f"SELECT * FROM entries WHERE {where} ORDER BY number", *values))
+
+    def head(self) -> tuple[int, str]:
+        """The number and hash of the newest entry."""
+        number, newest = self.rows("SELECT coalesce(max(number), 0), coalesce(hash, '') FROM head")[0]
+        return number, newest
+
+    def seal(self, actor: str) -> None:
+        """Ends the open segment of the chain, which may then be archived."""
+        with self.transaction():
+            number, sealed = self.rows("SELECT number, sealed FROM head")[0]
+            if number > sealed:
+                seal = self._link(Entry(0, "", "", None, "seal", actor, "", to_json({"first": sealed + 1})))
+                self.rows("UPDATE head SET sealed = ?", seal.number)
+
+    def _append(self, entry: Entry) -> Entry:
+        with self.transaction():
+            number, at, sealed = self.rows("SELECT number, at, sealed FROM head")[0]
+            if number - sealed >= SEGMENT_ENTRIES - 1 or at[:7] != stamp()[:7]:
+                self.seal(entry.actor)
+            return self._link(entry)
+
+    def _link(self, entry: Entry) -> Entry:
+        number, previous = self.head()
+        entry = msgspec.structs.replace(entry, number=number + 1, at=stamp())
+        entry = msgspec.structs.replace(entry, hash=entry.hash_after(previous))
+        self.rows("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", *msgspec.structs.astuple(entry))
+        self.rows("UPDATE head SET number = ?, hash = ?, at = ?", entry.number, entry.hash, entry.at)
+        return entry

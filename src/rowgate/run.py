@@ -1,0 +1,165 @@
+"""The story of one run: gather its arguments, judge, and then publish or hold."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from rowgate import destinations, evaluation, sources
+from rowgate.destinations.base import Destination
+from rowgate.errors import PipelineError, RowgateError
+from rowgate.evaluation import Arguments, Evaluation, Watcher
+from rowgate.gates.attempt import Attempt
+from rowgate.gates.fingerprints import Witness, fingerprint, inputs_of
+from rowgate.gates.holding import confirm_held, hold
+from rowgate.gates.signals import terminable
+from rowgate.history import RUNS_REMEMBERED, History
+from rowgate.ledger.records import Run, digest
+from rowgate.ledger.store import Ledger, ledger_of
+from rowgate.results import Result, to_json
+from rowgate.secrets import redact
+from rowgate.sources.contract import Input
+from rowgate.spec.document import Document
+from rowgate.spec.values import Scalar
+from rowgate.spec.variables import expand, settle_clock, settle_vars
+
+
+def run(
+    document: Document,
+    *,
+    source: str | None = None,
+    vars: Mapping[str, object] = {},
+    now: datetime | str | None = None,
+    dry_run: bool = False,
+    watch: Watcher | None = None,
+    actor: str | None = None,
+) -> Result:
+    """Runs the pipeline. A failure is recorded and alerted, and then raised. `actor` is a signed-in user."""
+    if dry_run:
+        return rehearse(document, source, settle_vars(document.spec.vars, vars), now, watch)
+    with ledger_of(document) as ledger, Attempt.first(ledger, document, actor).underway() as attempt:
+        attempt.use_vars(settle_vars(document.spec.vars, vars))
+        arguments = gather(document, source, attempt.vars, now, attempt.scratch)
+        planned = plan(document, arguments, attempt.run.run, attempt.scratch)
+        arguments = replace(arguments, history=recall(ledger, document, attempt.run.pipeline, planned))
+        origin = ledger.home.portable(redact(whereabouts(document, source, attempt.vars)))
+        # What came through a pipe to be appended is never the same rows again, so nothing stands in for it.
+        if origin != "-" or not any(destination.appends for destination in planned):
+            identity = [attempt.run.pipeline, origin, document.spec.source.table, sorted(attempt.run.vars.items())]
+            attempt.run.slot = digest(to_json(identity).encode())[:32]
+        carry_out(attempt, arguments, planned, origin=origin, watch=watch)
+    return attempt.run
+
+
+def carry_out(
+    attempt: Attempt,
+    arguments: Arguments,
+    planned: list[Destination],
+    *,
+    origin: str = "-",
+    watch: Watcher | None = None,
+    evaluate: Callable[..., Evaluation] | None = None,
+) -> Run:
+    """Stage, decide, commit. First runs and approvals both come through here."""
+    run, resumed = attempt.run, attempt.run.held is not None
+    run.now, run.source = arguments.now, arguments.source.label
+    attempt.open(planned)
+    with Witness(arguments) as witness:
+        attempt.reading = True
+        verdict = (evaluate or evaluation.evaluate)(
+            attempt.document, arguments, attempt.scratch, destinations=planned, watch=watch
+        )
+        attempt.reading = False
+    if resumed:
+        confirm_held(run, witness.records(origin))
+    else:
+        run.inputs = witness.records(origin)
+
+    if verdict.result.status == "published":
+        attempt.reading = True
+        prints = {destination.target.step: fingerprint(destination.prepare()) for destination in planned}
+        attempt.reading = False
+        for output in verdict.result.outputs:
+            output.fingerprint = prints.get(output.step)
+    else:
+        attempt.discard()
+        if not resumed:
+            run.held = hold(attempt.ledger.home, run, arguments, attempt.scratch)
+    return attempt.decide(verdict)
+
+
+def rehearse(
+    document: Document,
+    source: str | None,
+    variables: Mapping[str, Scalar],
+    now: datetime | str | None,
+    watch: Watcher | None,
+) -> Result:
+    """A dry run: the same verdict, with nothing published, sent or recorded."""
+    with terminable(), tempfile.TemporaryDirectory(prefix="rowgate-") as folder:
+        scratch, name = Path(folder), redact(expand(document.spec.name, variables))
+        arguments = gather(document, source, variables, now, scratch)
+        with ledger_of(document, create=False) as ledger:
+            history = recall(ledger, document, name, plan(document, arguments, "dry-run", scratch))
+        verdict = evaluation.evaluate(document, replace(arguments, history=history), scratch, watch=watch)
+    return replace(verdict.result, pipeline=name, dry_run=True)
+
+
+def gather(
+    document: Document, source: str | None, variables: Mapping[str, Scalar], now: datetime | str | None, scratch: Path
+) -> Arguments:
+    """Finds the source and the tables. `source` starts from the current folder, the pipeline's from its own."""
+    spec = document.spec
+    try:
+        if source is not None:
+            found = sources.locate(spec.source, source, Path.cwd(), scratch)
+        elif spec.source.location:
+            found = sources.locate(spec.source, expand(spec.source.location, variables), document.folder, scratch)
+        else:
+            raise RowgateError("The pipeline has no source.", "Add `source`, or give --source.")
+        tables = gather_tables(document, variables, scratch)
+    except RowgateError:
+        if document.mistakes:
+            raise PipelineError(document.mistakes) from None
+        raise
+    return Arguments(source=found, tables=tables, vars=dict(variables), now=settle_clock(now, spec.timezone.text))
+
+
+def gather_tables(document: Document, variables: Mapping[str, Scalar], scratch: Path) -> dict[str, Input]:
+    return {
+        name: sources.locate(table, expand(table.location, variables), document.folder, scratch)
+        for name, table in document.spec.tables.items()
+        if table.location
+    }
+
+
+def plan(document: Document, arguments: Arguments, run: str, scratch: Path) -> list[Destination]:
+    inputs = list(inputs_of(arguments).values())
+    return destinations.plan_destinations(document.spec, arguments.vars, document.folder, run, scratch, inputs)
+
+
+def recall(
+    ledger: Ledger, document: Document, pipeline: str, planned: list[Destination], before: str | None = None
+) -> History:
+    if not evaluation.uses_history(document):
+        return History()
+    learns = any("usual" in expression.text.lower() for expression in document.expressions)
+    runs = ledger.past(pipeline, RUNS_REMEMBERED if learns else 1, before=before)
+    if runs or not any(destination.holds_data() for destination in planned):
+        return History(runs)
+    # Another run may have published between the two looks.
+    runs = ledger.past(pipeline, 1, before=before)
+    return History(runs, lost=not runs)
+
+
+def whereabouts(document: Document, source: str | None, variables: Mapping[str, Scalar]) -> str:
+    """The source's location, spelled the same from whichever folder the command was given."""
+    written = document.spec.source.location
+    location = source if source is not None or not written else expand(written, variables)
+    if not location or location == "-" or "://" in location or location.startswith("md:"):
+        return location or "-"
+    return str((document.folder if source is None else Path.cwd()) / Path(location).expanduser())

@@ -1,0 +1,101 @@
+"""Keeps passwords, tokens and recipients' URLs out of messages and the ledger."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+
+import ruamel.yaml
+
+from rowgate.spec.document import Document
+from rowgate.spec.values import Scalar, Template
+from rowgate.spec.variables import PLACEHOLDER
+
+MASK = "***"
+
+_SECRET_NAME = r"pass(?:word|wd|phrase)|secret|token|credential|signature|(?:api|access|private|account)[-_]?key"
+# People leave `@` and `/` unescaped in passwords, so one runs to the last `@`. Digits and then `/` are a port.
+_PASSWORD = re.compile(r"(://[^\s/:]{0,256}:)(?!\d+/)(\S{1,2048})(?=@)")
+_PARAMETER = re.compile(
+    rf"([?&;](?:[\w.-]{{0,40}}(?:{_SECRET_NAME})[\w.-]{{0,40}}|pass|pwd|key|sig)=)([^\s&;`'\"]+)", re.IGNORECASE
+)
+_ANY_URL = re.compile(r"(?<=\w)://\S+")
+
+
+def redact(text: str) -> str:
+    """The text without the passwords and tokens of any URL in it.
+
+    >>> redact("postgresql://etl:hunter2@db/sales?sslpassword=abc")
+    'postgresql://etl:***@db/sales?sslpassword=***'
+    """
+
+    def mask(found: re.Match[str]) -> str:
+        return found[0] if PLACEHOLDER.fullmatch(found[2]) else found[1] + MASK
+
+    return _PASSWORD.sub(mask, _PARAMETER.sub(mask, text))
+
+
+def redact_recipient(url: str) -> str:
+    """Any part of a recipient's URL may be its token, so only the scheme stays."""
+    if PLACEHOLDER.fullmatch(url.strip()):
+        return url
+    scheme = re.match(r"\w+://", url)
+    return (scheme[0] if scheme else "") + MASK
+
+
+def locations(document: Document) -> list[Template]:
+    spec = document.spec
+    sources = [source.location for source in (spec.source, *spec.tables.values()) if source.location]
+    return sources + [destination.to for destination in spec.destinations.values()]
+
+
+def redact_vars(document: Document, variables: Mapping[str, Scalar]) -> dict[str, Scalar]:
+    """A var is a secret if it is named like one, fills a URL's password, or serves only to reach a recipient."""
+    shown = {document.spec.name.text, *(location.text for location in locations(document))}
+    in_recipients = {name for url in document.spec.recipients.values() for name in PLACEHOLDER.findall(url.text)}
+
+    def is_secret(name: str) -> bool:
+        placeholder = f"${{{name}}}"
+        uses = [text.replace(placeholder, "\0") for text in shown if placeholder in text]
+        if re.search(_SECRET_NAME, name, re.IGNORECASE) or any("\0" not in redact(use) for use in uses):
+            return True
+        return name in in_recipients and not uses and not in_expressions(document, name)
+
+    return {
+        name: value if not isinstance(value, str) else MASK if value and is_secret(name) else redact(value)
+        for name, value in variables.items()
+    }
+
+
+def in_expressions(document: Document, var: str) -> bool:
+    return any(re.search(rf"\${re.escape(var)}\b", expression.text) for expression in document.expressions)
+
+
+def redact_pipeline(document: Document) -> str:
+    """The pipeline's text with its secrets masked. Its rules, comments and line numbers stay as they are."""
+    spec, text = document.spec, document.text
+    masks = {url.text: redact_recipient(url.text) for url in spec.recipients.values()}
+    masks |= {str(spec.vars[name]): str(value) for name, value in redact_vars(document, spec.vars).items()}
+    masks = {secret: mask for secret, mask in masks.items() if secret != mask}
+    if not masks and "://" not in text and redact(text) == text:
+        return text
+    rules = {expression.text.strip() for expression in document.expressions}
+    rules |= {rule for column in spec.columns.values() for rule in (column.pattern or "", *(column.values or ()))}
+    pieces, done, is_key = [], 0, False
+    for token in ruamel.yaml.YAML(typ="safe", pure=True).scan(text):
+        if isinstance(token, ruamel.yaml.ScalarToken):
+            start, end, value = token.start_mark.index, token.end_mark.index, token.value
+            masked = value if is_key or value.strip() in rules else masks.get(value.strip(), redact(value))
+            # Under a misspelt key, nothing tells a recipient from any other URL.
+            masked = _mask_urls(masked) if document.mistakes else masked
+            spelling = text[start:end]
+            replacement = json.dumps(masked, ensure_ascii=False) + "\n" * spelling.count("\n")
+            pieces += [_mask_urls(text[done:start]), spelling if masked == value else replacement]
+            done = end
+        is_key = isinstance(token, ruamel.yaml.KeyToken)
+    return "".join([*pieces, _mask_urls(text[done:])])
+
+
+def _mask_urls(comment: str) -> str:
+    return _ANY_URL.sub("://" + MASK, redact(comment))
