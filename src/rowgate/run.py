@@ -143,7 +143,7 @@ def plan(document: Document, arguments: Arguments, run: str, scratch: Path) -> l
 
 
 def recall(
-    ledger: Ledger, document: Document, pipeline: str, planned: list[Destination], before: str | None = None
+    ledger: Ledger, document: Document, pipeline: str, planned: list[Destination], before: datetime | None = None
 ) -> History:
     if not evaluation.uses_history(document):
         return History()

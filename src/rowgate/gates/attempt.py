@@ -18,6 +18,7 @@ from rowgate.gates.pinned import target_records
 from rowgate.gates.signals import terminable, uninterrupted
 from rowgate.gates.workspace import Intent, Workspace
 from rowgate.history import Past
+from rowgate.ledger.home import file_errors
 from rowgate.ledger.records import Run, account, digest, new_run_id
 from rowgate.ledger.store import Ledger, series_of
 from rowgate.secrets import redact, redact_pipeline, redact_vars
@@ -28,10 +29,17 @@ from rowgate.spec.variables import expand
 Hook = Callable[[Run], None]
 
 
+class Refusal(RowgateError):
+    """A decision that the rules do not allow. It is logged, but nobody is alerted."""
+
+
 class Attempt:
     """Use it inside `underway()`, which records any failure and leaves nothing half written."""
 
-    def __init__(self, ledger: Ledger, document: Document, run: Run, text: str, today: Document) -> None:
+    def __init__(
+        self, ledger: Ledger, document: Document, run: Run, text: str, today: Document, paused: Run | None = None
+    ) -> None:
+        """`document` and `text` are the pipeline to run, `today` its file as it is now, `paused` what is approved."""
         self.ledger, self.document, self.run, self.text, self.today = ledger, document, run, text, today
         self.scratch = ledger.home.work / run.run
         self.vars: Mapping[str, Scalar] = document.spec.vars
@@ -42,14 +50,14 @@ class Attempt:
         """Run in the same transaction, once the run is saved."""
         self.reading = False
         """While the engine is at work, an error may quote the data."""
-        self._paused = run if run.status == "paused" else None
-        self._decided = False
+        self._paused = paused
+        self.decided = self._promised = False
 
     @classmethod
     def first(cls, ledger: Ledger, document: Document, actor: str | None = None) -> Attempt:
         started, text = datetime.now(UTC), redact_pipeline(document)
         run = Run(
-            run=new_run_id(started),
+            run=new_run_id(),
             pipeline=document.spec.name.text,
             status="error",
             series=series_of(document),
@@ -79,18 +87,18 @@ class Attempt:
         with terminable():
             self._claim()
             try:
-                self._workspace.announce(Intent(self.run, self.text))
-                yield self
+                with file_errors(self.ledger.home.path):
+                    if not self._paused:
+                        self._workspace.announce(Intent(self.run, self.text))
+                    yield self
             except BaseException as error:
-                failure = _explained(error)
-                if not self._decided:
-                    self._fail(failure)
-                if failure is error:
-                    raise
-                raise failure from None
+                if isinstance(error, RowgateError):
+                    error.cause, error.fix = redact(error.cause), redact(error.fix)
+                if not self.decided:
+                    self._fail(error)
+                raise
             finally:
-                promised = self.ledger.value("SELECT 1 FROM deliveries WHERE run = ?", self.run.run)
-                self._workspace.release(keep=bool(promised) or bool(self.destinations))
+                self._workspace.release(keep=self._promised or bool(self.destinations))
                 with suppress(RowgateError):
                     self.run.notes += alerts.send_due(self.ledger, self.today, self.vars)
 
@@ -109,13 +117,14 @@ class Attempt:
             delivery.finish_deliveries(ledger, self.today)
             with ledger.transaction():
                 superseded = self._record(run, evaluation)
-            self.run, self._decided = run, True
-            if run.status == "published":
+            self.run, self.decided, self._promised = run, True, run.status == "published"
+            if self._promised:
                 staged, self.destinations = {one.target.step: one for one in self.destinations}, []
                 self.run = delivery.deliver(ledger, run, lambda target: staged[target.step])
+                self._promised = self.run.undelivered
                 superseded.append(run.run)
-            for decided in superseded:
-                let_go(ledger.home, decided)
+            for ended in superseded:
+                let_go(ledger.home, ended)
         if self.run.undelivered:
             alerts.enqueue(ledger, self.document, self.run, cause="A destination refused the rows.")
             raise DestinationError(str(self.run.error))
@@ -144,12 +153,11 @@ class Attempt:
         return [other.run for other in older]
 
     def _claim(self) -> None:
-        try:
-            with self.ledger.home.locked():
-                delivery.recover(self.ledger, self.today)
-                workspace = Workspace.claim(self.ledger.home, self.run.run)
-        except OSError as error:
-            raise _explained(error) from None
+        with self.ledger.home.locked():
+            delivery.recover(self.ledger, self.today)
+            if any(run.run == self.run.run for run in delivery.undelivered(self.ledger)):
+                raise Refusal(f"Run {self.run.run} has passed every gate, and waits only for a destination.")
+            workspace = Workspace.claim(self.ledger.home, self.run.run)
         if not workspace:
             raise RowgateError(f"Someone else is deciding run {self.run.run} at this moment.", "Look again shortly.")
         self._workspace = workspace
@@ -167,18 +175,11 @@ class Attempt:
             self._workspace.empty()
             with suppress(RowgateError), self.ledger.transaction():
                 if self._paused:
-                    self.ledger.log(run.series, "approval_failed", run.decisions[-1].by, run=run.run, reason=message)
+                    action = "approval_refused" if isinstance(error, Refusal) else "approval_failed"
+                    self.ledger.log(run.series, action, run.decisions[-1].by, run=run.run, reason=message)
                 else:
                     self.ledger.save_definition(run, self.text)
                     self.ledger.save(run, "run", run.started_by)
-                cause = message if stopped else alerts.cause_of(error, may_quote_data=self.reading)
-                alerts.enqueue(self.ledger, self.document, run, cause=cause)
-
-
-def _explained(error: BaseException) -> BaseException:
-    if isinstance(error, OSError):
-        where = f" {error.filename}" if error.filename else " a file"
-        return RowgateError(f"Cannot use{where}: {error.strerror or error}.", "Check the free space and permissions.")
-    if isinstance(error, RowgateError):
-        error.cause, error.fix = redact(error.cause), redact(error.fix)
-    return error
+                if not isinstance(error, Refusal):
+                    cause = message if stopped else alerts.cause_of(error, may_quote_data=self.reading)
+                    alerts.enqueue(self.ledger, self.document, run, cause=cause)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -15,7 +15,7 @@ from rowgate.gates.holding import let_go
 from rowgate.gates.pinned import Pinned
 from rowgate.gates.workspace import Intent, Workspace
 from rowgate.ledger.records import Run, TargetRecord, account
-from rowgate.ledger.store import Ledger
+from rowgate.ledger.store import Ledger, series_of
 from rowgate.secrets import redact
 from rowgate.spec.document import Document
 
@@ -35,21 +35,18 @@ def later_writer(ledger: Ledger, run: Run, target: TargetRecord) -> str | None:
     return writer
 
 
-def undelivered(ledger: Ledger) -> list[Run]:
+def undelivered(ledger: Ledger) -> Iterator[Run]:
     """Oldest first."""
-    found = [ledger.find(run) for (run,) in ledger.rows("SELECT run FROM deliveries ORDER BY number")]
-    return [run for run in found if run]
+    return filter(None, (ledger.find(run) for (run,) in ledger.rows("SELECT run FROM deliveries ORDER BY number")))
 
 
 def deliver(ledger: Ledger, run: Run, destination_of: Callable[[TargetRecord], Destination]) -> Run:
     """Commits every destination. If one refuses, the run comes back `undelivered` and stays promised."""
-    ahead = [other for other in undelivered(ledger) if other.run == run.run or other.undelivered]
-    ahead = ahead[: [other.run for other in ahead].index(run.run)]
     problems = []
     for target in run.targets:
         try:
-            if target.appends and (earlier := next((one for one in ahead if target in one.targets), None)):
-                raise DestinationError(f"Run {earlier.run} has yet to reach {target.location}, and goes first.")
+            if target.appends and (earlier := _ahead(ledger, run, target)):
+                raise DestinationError(f"Run {earlier} has yet to reach {target.location}, and goes first.")
             destination = destination_of(target)
             (destination.discard if later_writer(ledger, run, target) else destination.commit)()
         except (RowgateError, OSError) as error:
@@ -67,20 +64,28 @@ def deliver(ledger: Ledger, run: Run, destination_of: Callable[[TargetRecord], D
     return run
 
 
-def finish_deliveries(ledger: Ledger, today: Document) -> set[str]:
-    """Returns the runs that are still undelivered."""
+def finish_deliveries(ledger: Ledger, today: Document, retry: str | None = None) -> set[str]:
+    """Returns the runs that are still undelivered. Those that failed before are tried only for the series `retry`."""
     waiting = set()
     for run in undelivered(ledger):
-        pinned = Pinned(ledger.home, run, ledger.definition(run.definition), today)
-        if deliver(ledger, run, pinned.destination).undelivered:
+        if not run.undelivered or run.series == retry:
+            pinned = Pinned(ledger.home, run, ledger.definition(run.definition), today)
+            run = deliver(ledger, run, pinned.destination)
+        if run.undelivered:
             waiting.add(run.run)
     return waiting
 
 
+def abandon(ledger: Ledger, run: Run) -> None:
+    """Takes back the promise to a run that cannot be delivered. Recovery then clears away its files."""
+    for table in ("deliveries", "history", "writers"):
+        ledger.rows(f"DELETE FROM {table} WHERE run = ?", run.run)
+
+
 def recover(ledger: Ledger, today: Document) -> None:
     """Finishes what was promised, clears away what was not, and records the runs that were killed."""
-    home, waiting = ledger.home, finish_deliveries(ledger, today)
-    for name in {folder.name for folder in home.work.iterdir()} - waiting:
+    home, waiting = ledger.home, finish_deliveries(ledger, today, retry=series_of(today))
+    for name in {folder.name for folder in home.work.glob("*")} - waiting:
         # Its owner may be removing it at this moment, or be an account whose files this one cannot touch.
         with suppress(FileNotFoundError, PermissionError):
             if workspace := Workspace.claim(home, name):
@@ -89,11 +94,17 @@ def recover(ledger: Ledger, today: Document) -> None:
                     cleared = not (intent := workspace.intent()) or _clear_up(ledger, intent, today)
                 finally:
                     workspace.release(keep=not cleared)
-    if held := {folder.name for folder in home.held.iterdir()}:
+    if held := {folder.name for folder in home.held.glob("*")}:
         paused = {run for (run,) in ledger.rows("SELECT id FROM runs WHERE status = 'paused'")}
         for name in held - paused:
             if not (home.work / name).exists():
                 let_go(home, name)
+
+
+def _ahead(ledger: Ledger, run: Run, target: TargetRecord) -> str | None:
+    """The oldest run whose rows have yet to be appended to the target, unless that is this one."""
+    first = next(other.run for other in undelivered(ledger) if any(one.key == target.key for one in other.targets))
+    return None if first == run.run else first
 
 
 def _clear_up(ledger: Ledger, intent: Intent, today: Document) -> bool:

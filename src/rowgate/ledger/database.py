@@ -68,6 +68,11 @@ class Database:
             with self._errors():
                 self._connection.rollback()
 
+    def reclaim(self) -> None:
+        """Gives the room of deleted rows back to the disk."""
+        with self._errors():
+            self._connection.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
+
     def close(self) -> None:
         self._connection.close()
 

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from rowgate.errors import RowgateError
+
 FOLDER_NAME = ".rowgate"
 
 
@@ -41,11 +43,10 @@ class Home:
             with self.locked(), suppress(FileExistsError):
                 self.database.touch(0o600, exist_ok=False)
                 self.share(self.database)
-        for folder in (self.work, self.held):
-            if not folder.is_dir():
-                self.make_folder(folder)
 
     def make_folder(self, path: Path) -> Path:
+        if not path.parent.is_dir():
+            self.make_folder(path.parent)
         with suppress(FileExistsError):
             path.mkdir(0o700)
             self.share(path)
@@ -81,12 +82,13 @@ class Home:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Held while a decision is recorded and carried out, so that destinations change in the ledger's order."""
-        descriptor = os.open(self.path, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(descriptor)
+        with file_errors(self.path):
+            descriptor = os.open(self.path, os.O_RDONLY)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+                yield
+            finally:
+                os.close(descriptor)
 
     def portable(self, location: str) -> str:
         """A location as it is stored: relative if it lies beside the state, so that the two can move together."""
@@ -101,6 +103,16 @@ class Home:
 
     def actual(self, stored: str) -> str:
         return f"{self.path.parent}{stored[1:]}" if stored.startswith("./") else stored
+
+
+@contextmanager
+def file_errors(place: str | Path) -> Iterator[None]:
+    """Says in plain words why a file in or at `place` cannot be used."""
+    try:
+        yield
+    except OSError as error:
+        cause = f"Cannot use {error.filename or place}: {error.strerror or error}."
+        raise RowgateError(cause, "Check the free space and the permissions there.") from None
 
 
 def sync(path: Path) -> None:

@@ -123,6 +123,7 @@ def stamp(moment: datetime | None = None) -> str:
     return (moment or datetime.now(UTC)).astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
-def new_run_id(moment: datetime) -> str:
+def new_run_id() -> str:
     """Sorts by time, to the millisecond, and does not repeat across machines."""
+    moment = datetime.now(UTC)
     return f"{moment:%Y%m%d-%H%M%S}-{moment.microsecond // 1000:03}{os.urandom(3).hex()}"

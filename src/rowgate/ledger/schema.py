@@ -41,6 +41,7 @@ MIGRATIONS: list[str] = [
         pipeline TEXT NOT NULL,
         number INTEGER NOT NULL,
         run TEXT NOT NULL,
+        published TEXT NOT NULL,
         past TEXT NOT NULL,
         PRIMARY KEY (pipeline, number)
     );

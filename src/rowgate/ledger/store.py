@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
 
 import msgspec
 
+from rowgate.errors import RowgateError
 from rowgate.history import RUNS_REMEMBERED, Past
-from rowgate.ledger.database import Database
+from rowgate.ledger.database import Database, LedgerError
 from rowgate.ledger.home import Home
-from rowgate.ledger.records import Entry, Run, read_run, stamp
+from rowgate.ledger.records import Entry, Run, digest, read_run, stamp
 from rowgate.results import Status, to_json
 from rowgate.spec.document import Document
 from rowgate.spec.variables import PLACEHOLDER
@@ -22,7 +25,11 @@ RUN_ACTIONS = ("run", "approval", "rejection", "supersession", "delivery", "deli
 def series_of(document: Document) -> str:
     """What a pipeline's runs are filed under. Files may share a name such as `${job}`, so then the file counts too."""
     name = document.spec.name.text
-    return f"{name} in {document.file.rpartition('/')[2]}" if PLACEHOLDER.search(name) and document.file else name
+    return f"{name} in {Path(document.file).name}" if PLACEHOLDER.search(name) and document.file else name
+
+
+def _file_of(document: Document) -> Path:
+    return document.folder.resolve() / Path(document.file).name
 
 
 def ledger_of(document: Document, *, create: bool = True) -> Ledger:
@@ -61,12 +68,23 @@ class Ledger(Database):
     def remember(self, run: Run, past: Past) -> None:
         """Adds a published run to what `previous()` and `usual()` see."""
         number = 1 + self.value("SELECT coalesce(max(number), 0) FROM history WHERE pipeline = ?", run.pipeline)
-        self.rows("INSERT INTO history VALUES (?, ?, ?, ?)", run.pipeline, number, run.run, to_json(past))
+        self.rows("INSERT INTO history VALUES (?, ?, ?, ?, ?)", run.pipeline, number, run.run, stamp(), to_json(past))
         self.rows("DELETE FROM history WHERE pipeline = ? AND number <= ?", run.pipeline, number - RUNS_REMEMBERED)
 
     def find(self, run: str) -> Run | None:
         record = self.value("SELECT record FROM runs WHERE id = ?", run)
         return read_run(record) if record else None
+
+    def run_of(self, document: Document, run: str | None) -> Run:
+        """One of the pipeline's runs, or its latest. One from before the pipeline's `name` changed counts too."""
+        found = self.find(run) if run else next(iter(self.runs(series_of(document), limit=1)), None)
+        if not found:
+            cause = f"There is no run {run} in" if run else "This pipeline has no runs in"
+            raise RowgateError(f"{cause} {self.home.path}.", "`rowgate runs` lists them." if run else "Run it first.")
+        same_file = found.file and Path(self.home.actual(found.folder), found.file) == _file_of(document)
+        if found.series != series_of(document) and not same_file:
+            raise RowgateError(f"Run {run} belongs to the pipeline `{found.pipeline}`.", "Name that pipeline's file.")
+        return found
 
     def runs(self, series: str, *, status: Status | None = None, limit: int = 20, offset: int = 0) -> list[Run]:
         """Newest first."""
@@ -79,15 +97,18 @@ class Ledger(Database):
         return [read_run(record) for (record,) in self.rows(query, slot)]
 
     def definition(self, fingerprint: str) -> str:
-        return str(self.value("SELECT text FROM definitions WHERE fingerprint = ?", fingerprint))
+        text = str(self.value("SELECT text FROM definitions WHERE fingerprint = ?", fingerprint))
+        if digest(text.encode()) != fingerprint:
+            raise LedgerError("The ledger's copy of the pipeline has been altered.", "Run `rowgate audit verify`.")
+        return text
 
-    def past(self, pipeline: str, limit: int, *, before: str | None = None) -> tuple[Past, ...]:
-        """Published runs, newest first; with `before`, those published earlier than that run."""
-        end = self.value("SELECT number FROM history WHERE pipeline = ? AND run = ?", pipeline, before)
-        query = "SELECT past FROM history WHERE pipeline = ? AND number < ? ORDER BY number DESC LIMIT ?"
-        return tuple(
-            msgspec.json.decode(past, type=Past) for (past,) in self.rows(query, pipeline, end or 2**62, limit)
+    def past(self, pipeline: str, limit: int, *, before: datetime | None = None) -> tuple[Past, ...]:
+        """Published runs, newest first."""
+        query = (
+            "SELECT past FROM history WHERE pipeline = ? AND coalesce(published < ?, 1) ORDER BY number DESC LIMIT ?"
         )
+        rows = self.rows(query, pipeline, before and stamp(before), limit)
+        return tuple(msgspec.json.decode(past, type=Past) for (past,) in rows)
 
     def entries(self, where: str = "true", *values: object) -> Iterator[Entry]:
         """Oldest first."""
