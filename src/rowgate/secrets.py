@@ -15,8 +15,8 @@ from rowgate.spec.variables import PLACEHOLDER
 MASK = "***"
 
 _SECRET_NAME = r"pass(?:word|wd|phrase)|secret|token|credential|signature|(?:api|access|private|account)[-_]?key"
-# People leave `@` and `/` unescaped in passwords, so one runs to the last `@`. Digits and then `/` are a port.
-_PASSWORD = re.compile(r"(://[^\s/:]{0,256}:)(?!\d+/)(\S{1,2048})(?=@)")
+# People leave `@` and `/` unescaped in passwords, so one runs to the last `@`. A port and then a query is none.
+_PASSWORD = re.compile(r"(://[^\s/:]{0,256}:)(?!\d+/[^\s@]{0,256}=)(\S{1,2048})(?=@)")
 _PARAMETER = re.compile(
     rf"([?&;](?:[\w.-]{{0,40}}(?:{_SECRET_NAME})[\w.-]{{0,40}}|pass|pwd|key|sig)=)([^\s&;`'\"]+)", re.IGNORECASE
 )
@@ -55,15 +55,16 @@ def redact_vars(document: Document, variables: Mapping[str, Scalar]) -> dict[str
     shown = {document.spec.name.text, *(location.text for location in locations(document))}
     in_recipients = {name for url in document.spec.recipients.values() for name in PLACEHOLDER.findall(url.text)}
 
-    def is_secret(name: str) -> bool:
+    def is_secret(name: str, value: Scalar) -> bool:
         placeholder = f"${{{name}}}"
         uses = [text.replace(placeholder, "\0") for text in shown if placeholder in text]
-        if re.search(_SECRET_NAME, name, re.IGNORECASE) or any("\0" not in redact(use) for use in uses):
+        named = isinstance(value, str) and re.search(_SECRET_NAME, name, re.IGNORECASE)
+        if named or any("\0" not in redact(use) for use in uses):
             return True
         return name in in_recipients and not uses and not in_expressions(document, name)
 
     return {
-        name: value if not isinstance(value, str) else MASK if value and is_secret(name) else redact(value)
+        name: MASK if value != "" and is_secret(name, value) else redact(value) if isinstance(value, str) else value
         for name, value in variables.items()
     }
 
@@ -75,18 +76,24 @@ def in_expressions(document: Document, var: str) -> bool:
 def redact_pipeline(document: Document) -> str:
     """The pipeline's text with its secrets masked. Its rules, comments and line numbers stay as they are."""
     spec, text = document.spec, document.text
-    masks = {url.text: redact_recipient(url.text) for url in spec.recipients.values()}
-    masks |= {str(spec.vars[name]): str(value) for name, value in redact_vars(document, spec.vars).items()}
-    masks = {secret: mask for secret, mask in masks.items() if secret != mask}
-    if not masks and "://" not in text and redact(text) == text:
+    recipients = {url.text.strip() for url in spec.recipients.values()}
+    masked_vars = {name: str(to) for name, to in redact_vars(document, spec.vars).items() if to != spec.vars[name]}
+    if not masked_vars and "://" not in text and redact(text) == text:
         return text
     rules = {expression.text.strip() for expression in document.expressions}
     rules |= {rule for column in spec.columns.values() for rule in (column.pattern or "", *(column.values or ()))}
-    pieces, done, is_key = [], 0, False
+    pieces, done, key, is_key = [], 0, "", False
     for token in ruamel.yaml.YAML(typ="safe", pure=True).scan(text):
         if isinstance(token, ruamel.yaml.ScalarToken):
             start, end, value = token.start_mark.index, token.end_mark.index, token.value
-            masked = value if is_key or value.strip() in rules else masks.get(value.strip(), redact(value))
+            if is_key:
+                masked = key = value
+            elif key in masked_vars and value.strip() == str(spec.vars[key]).strip():
+                masked = masked_vars[key]
+            elif value.strip() in recipients:
+                masked = redact_recipient(value)
+            else:
+                masked = value if value.strip() in rules else redact(value)
             # Under a misspelt key, nothing tells a recipient from any other URL.
             masked = _mask_urls(masked) if document.mistakes else masked
             spelling = text[start:end]

@@ -1,7 +1,7 @@
 """Learns the range in which a measured value usually lies.
 
-The centre is a median of recent values, of the same weekday once there are enough. The width comes from how far that
-same forecast missed each earlier value, so it grows by itself with noise and trend.
+The centre is a median of recent values, of the same weekday once there are enough. How that same forecast missed
+each earlier value gives both the trend to add to it and the width of the range.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from msgspec import Struct
 RUNS_NEEDED = 7
 WEEKS_NEEDED = 3
 RUNS_SCORED = 56
+FORECASTS_FOR_TREND = 21
 RECENT_RUNS = 9
 RECENT_WEEKS = 5
 LEAST_MARGIN = 0.01
@@ -41,11 +42,11 @@ def usual_range(samples: list[Sample], today: date) -> tuple[float, float] | Non
 
     if len({sample.day for sample in samples if sample.day.weekday() == today.weekday()}) >= WEEKS_NEEDED:
         pools = [pool for pool in weekdays.values() if len(pool) >= WEEKS_NEEDED]
-        margin = _margin([miss for pool in pools for miss in _misses(pool, RECENT_WEEKS, RUNS_SCORED // len(pools))])
-        lowest = highest = _median(weekdays[today.weekday()][:RECENT_WEEKS])
+        drift, margin = _accuracy(pools, RECENT_WEEKS)
+        lowest = highest = drift + _median(weekdays[today.weekday()][:RECENT_WEEKS])
     else:
-        margin = _margin(_misses(values, RECENT_RUNS, RUNS_SCORED))
-        lowest = highest = _median(values[:RECENT_RUNS])
+        drift, margin = _accuracy([values], RECENT_RUNS)
+        lowest = highest = drift + _median(values[:RECENT_RUNS])
         # One weekend is enough to tell that weekends differ, if both of its days say so.
         weekend = weekdays.get(5, []) + weekdays.get(6, [])
         differs = len(weekend) >= 2 and (max(weekend) < lowest - margin or min(weekend) > highest + margin)
@@ -54,7 +55,7 @@ def usual_range(samples: list[Sample], today: date) -> tuple[float, float] | Non
 
     if proportional:
         margin = max(margin, LEAST_MARGIN)
-        return math.exp(lowest - margin), math.exp(min(highest + margin, 700))
+        return math.exp(min(lowest - margin, 700)), math.exp(min(highest + margin, 700))
     margin = max(margin, LEAST_MARGIN * abs(highest))
     return lowest - margin, highest + margin
 
@@ -78,13 +79,21 @@ def _streaks(numbered: list[tuple[int, Sample]]) -> list[list[int]]:
     return [[n for n, _ in streak] for exception, streak in runs if exception]
 
 
-def _misses(values: list[float], window: int, count: int) -> list[float]:
-    """How far each of the newest values lies from the median of those before it, or near it for the oldest."""
-    misses = []
-    for n, value in enumerate(values[:count]):
-        start = max(0, min(n, len(values) - window - 1))
-        misses.append(abs(value - _median(values[start:n] + values[n + 1 : start + window + 1])))
-    return misses
+def _accuracy(pools: list[list[float]], window: int) -> tuple[float, float]:
+    """How far the median of the last `window` values lags behind a trend, and the margin that it needs besides."""
+    scored = [(pool, n) for pool in pools for n in range(min(len(pool), RUNS_SCORED // len(pools)))]
+    forecast = [(pool, n) for pool, n in scored if n + window < len(pool)]
+    if len(forecast) < FORECASTS_FOR_TREND:
+        return 0, _margin([abs(_miss(pool, n, window)) for pool, n in scored])
+    misses = [_miss(pool, n, window) for pool, n in forecast]
+    drift = _median(misses)
+    return drift, _margin([abs(miss - drift) for miss in misses])
+
+
+def _miss(values: list[float], n: int, window: int) -> float:
+    """How far a value lies above the median of those before it or, for the oldest, of those around it."""
+    start = max(0, min(n, len(values) - window - 1))
+    return values[n] - _median(values[start:n] + values[n + 1 : start + window + 1])
 
 
 def _margin(misses: list[float]) -> float:
