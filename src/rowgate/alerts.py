@@ -6,16 +6,17 @@ import os
 import shlex
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from msgspec import Struct
 
-from rowgate.errors import PipelineError, RowgateError
+from rowgate.errors import RowgateError
 from rowgate.ledger.records import Run, account
 from rowgate.ledger.store import Ledger, series_of
 from rowgate.results import CheckResult, Result
-from rowgate.secrets import MASK, redact
+from rowgate.secrets import MASK, told
 from rowgate.spec.document import Document, read_text
 from rowgate.spec.pipeline import PipelineSpec
 from rowgate.spec.steps import CheckStep
@@ -48,21 +49,10 @@ def recipients_for(spec: PipelineSpec, result: Result, already: Result | None = 
     return list(dict.fromkeys(name.text for name in (*spec.notify, *added) if name.text in spec.recipients))
 
 
-def cause_of(error: BaseException, *, may_quote_data: bool) -> str:
-    """As much of an error as may leave the machine."""
-    if not isinstance(error, RowgateError):
-        return f"An unexpected {type(error).__name__} stopped the run."
-    if not may_quote_data:
-        return redact(str(error))
-    first = error.mistakes[0] if isinstance(error, PipelineError) else error
-    where = f" at {first.at}" if first.at.file else ""
-    return f"The data could not be processed{where}. The message may quote rows, so it is only in the ledger."
-
-
-def enqueue(ledger: Ledger, document: Document, run: Run, *, cause: str = "", already: Result | None = None) -> None:
+def enqueue(ledger: Ledger, document: Document, run: Run, *, already: Result | None = None) -> None:
     """Puts the run's one alert in the outbox, for each of its recipients."""
     if recipients := recipients_for(document.spec, run, already):
-        title, body = _compose(document, run, cause, _newly_failed(run, already))
+        title, body = _compose(document, run, _newly_failed(run, already))
         for recipient in recipients:
             insert = "INSERT INTO outbox (series, run, recipient, title, body) VALUES (?, ?, ?, ?, ?)"
             ledger.rows(insert, run.series, run.run, recipient, title, body)
@@ -106,6 +96,22 @@ def send_due(
     return list(notes.values())
 
 
+@contextmanager
+def unrecorded(document: Document, variables: Mapping[str, Scalar], cause: str = "") -> Iterator[None]:
+    """For a block that fails only if the state folder does. With no outbox, the alert gets one try, at once."""
+    try:
+        yield
+    except RowgateError as error:
+        spec, queues = document.spec, {}
+        body = f"A run failed and could not be recorded. {cause} {told(error)}"
+        for name in (name.text for name in spec.notify if name.text in spec.recipients):
+            with suppress(RowgateError):
+                url = expand(spec.recipients[name], variables)
+                queues[url] = [Alert(0, "", name, f"Rowgate: {series_of(document)} failed", body, 0)]
+        _send_all(queues)
+        raise
+
+
 def send(url: str, title: str, body: str) -> str | None:
     """Returns what went wrong, if anything. Apprise's own words may hold the URL, so they are not passed on."""
     import apprise
@@ -118,15 +124,16 @@ def send(url: str, title: str, body: str) -> str | None:
 
 
 def _send_all(queues: dict[str, list[Alert]]) -> dict[int, str | None]:
+    if not queues:
+        return {}
     import apprise
 
     outcomes: dict[int, str | None] = {}
 
     def work(url: str) -> None:
-        problem = None
         for alert in queues[url]:
             if time.monotonic() < deadline:
-                outcomes[alert.number] = problem = problem or send(url, alert.title, alert.body)
+                outcomes[alert.number] = send(url, alert.title, alert.body)
 
     # Apprise takes a second or so to load its services, which is not the receivers' time.
     apprise.Apprise().add("json://localhost")
@@ -168,9 +175,9 @@ def _newly_failed(result: Result, already: Result | None) -> list[CheckResult]:
     return [check for check in result.checks if check.status == "failed" and (check.step, check.name) not in known]
 
 
-def _compose(document: Document, run: Run, cause: str, failed: list[CheckResult]) -> tuple[str, str]:
+def _compose(document: Document, run: Run, failed: list[CheckResult]) -> tuple[str, str]:
     outcome = {"paused": f"paused at {run.gate}", "error": "failed"}.get(run.status, "published with failed checks")
-    lines = [f"Run {run.run} of {run.pipeline} {outcome}.", "", *([cause] if cause else [])]
+    lines = [f"Run {run.run} of {run.pipeline} {outcome}.", "", *filter(None, [run.error])]
     for check in failed[:CHECKS_LISTED]:
         lines.append(f"- {check.name}: {check.message}" + (f" (why: {check.why})" if check.why else ""))
     if len(failed) > CHECKS_LISTED:

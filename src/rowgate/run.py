@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from rowgate import destinations, evaluation, sources
+from rowgate import alerts, destinations, evaluation, sources
 from rowgate.destinations.base import Destination
 from rowgate.errors import PipelineError, RowgateError
 from rowgate.evaluation import Arguments, Evaluation, Watcher
@@ -41,7 +41,9 @@ def run(
     """Runs the pipeline. A failure is recorded and alerted, and then raised. `actor` is a signed-in user."""
     if dry_run:
         return rehearse(document, source, settle_vars(document.spec.vars, vars), now, watch)
-    with ledger_of(document) as ledger, Attempt.first(ledger, document, actor).underway() as attempt:
+    with alerts.unrecorded(document, document.spec.vars):
+        ledger = ledger_of(document)
+    with ledger, Attempt.first(ledger, document, actor).underway() as attempt:
         attempt.use_vars(settle_vars(document.spec.vars, vars))
         arguments = gather(document, source, attempt.vars, now, attempt.scratch)
         planned = plan(document, arguments, attempt.run.run, attempt.scratch)
@@ -69,20 +71,16 @@ def carry_out(
     run.now, run.source = arguments.now, arguments.source.label
     attempt.open(planned)
     with Witness(arguments) as witness:
-        attempt.reading = True
         verdict = (evaluate or evaluation.evaluate)(
             attempt.document, arguments, attempt.scratch, destinations=planned, watch=watch
         )
-        attempt.reading = False
     if resumed:
         confirm_held(run, witness.records(origin))
     else:
         run.inputs = witness.records(origin)
 
     if verdict.result.status == "published":
-        attempt.reading = True
         prints = {destination.target.step: fingerprint(destination.prepare()) for destination in planned}
-        attempt.reading = False
         for output in verdict.result.outputs:
             output.fingerprint = prints.get(output.step)
     else:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 import ruamel.yaml
 
+from rowgate.errors import RowgateError
 from rowgate.spec.document import Document
 from rowgate.spec.values import Scalar, Template
 from rowgate.spec.variables import PLACEHOLDER
@@ -34,6 +35,19 @@ def redact(text: str) -> str:
         return found[0] if PLACEHOLDER.fullmatch(found[2]) else found[1] + MASK
 
     return _PASSWORD.sub(mask, _PARAMETER.sub(mask, text))
+
+
+def told(error: BaseException) -> str:
+    """An error as the ledger and alerts have it: without secrets, and without the values of any row."""
+    if isinstance(error, KeyboardInterrupt):
+        return "The run was interrupted."
+    if isinstance(error, RowgateError):
+        return redact(error.public)
+    return (
+        redact(error.strerror)
+        if isinstance(error, OSError) and error.strerror
+        else f"Unexpected {type(error).__name__}."
+    )
 
 
 def redact_recipient(url: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 
 from msgspec.structs import asdict, replace
@@ -21,7 +21,7 @@ from rowgate.history import Past
 from rowgate.ledger.home import file_errors
 from rowgate.ledger.records import Run, account, digest, new_run_id
 from rowgate.ledger.store import Ledger, series_of
-from rowgate.secrets import redact, redact_pipeline, redact_vars
+from rowgate.secrets import redact, redact_pipeline, redact_vars, told
 from rowgate.spec.document import Document
 from rowgate.spec.values import Scalar
 from rowgate.spec.variables import expand
@@ -48,8 +48,6 @@ class Attempt:
         """Run inside the transaction that records the verdict, before it is saved. Raising undoes all of it."""
         self.with_decision: list[Hook] = []
         """Run in the same transaction, once the run is saved."""
-        self.reading = False
-        """While the engine is at work, an error may quote the data."""
         self._paused = paused
         self.decided = self._promised = False
 
@@ -85,7 +83,8 @@ class Attempt:
     @contextmanager
     def underway(self) -> Iterator[Attempt]:
         with terminable():
-            self._claim()
+            with nullcontext() if self._paused else alerts.unrecorded(self.document, self.vars):
+                self._claim()
             try:
                 with file_errors(self.ledger.home.path):
                     if not self._paused:
@@ -93,7 +92,7 @@ class Attempt:
                     yield self
             except BaseException as error:
                 if isinstance(error, RowgateError):
-                    error.cause, error.fix = redact(error.cause), redact(error.fix)
+                    error.cause, error.detail, error.fix = map(redact, (error.cause, error.detail, error.fix))
                 if not self.decided:
                     self._fail(error)
                 raise
@@ -115,8 +114,7 @@ class Attempt:
         run, ledger = replace(self.run, **verdict, finished_at=datetime.now(UTC)), self.ledger
         with ledger.home.locked(), uninterrupted():
             delivery.finish_deliveries(ledger, self.today)
-            with ledger.transaction():
-                superseded = self._record(run, evaluation)
+            superseded = self._commit_verdict(run, evaluation)
             self.run, self.decided, self._promised = run, True, run.status == "published"
             if self._promised:
                 staged, self.destinations = {one.target.step: one for one in self.destinations}, []
@@ -126,30 +124,31 @@ class Attempt:
             for ended in superseded:
                 let_go(ledger.home, ended)
         if self.run.undelivered:
-            alerts.enqueue(ledger, self.document, self.run, cause="A destination refused the rows.")
+            alerts.enqueue(ledger, self.document, self.run)
             raise DestinationError(str(self.run.error))
         return self.run
 
-    def _record(self, run: Run, evaluation: Evaluation) -> list[str]:
-        """Returns the runs that this one supersedes."""
+    def _commit_verdict(self, run: Run, evaluation: Evaluation) -> list[str]:
+        """The one transaction that decides the run. Returns the runs that it supersedes."""
         ledger = self.ledger
-        for hook in self.before_decision:
-            hook(run)
-        older = [] if self._paused else ledger.paused_in(run.slot)
-        if self._paused:
-            ledger.save(run, "approval", run.decisions[-1].by, run.decisions[-1].reason)
-        else:
-            ledger.save_definition(run, self.text)
-            ledger.save(run, "run", run.started_by)
-        for other in older:
-            stale = replace(other, status="superseded", superseded_by=run.run)
-            ledger.save(stale, "supersession", run.started_by, f"Run {run.run} has the same source and vars.")
-        if run.status == "published":
-            ledger.remember(run, Past(run.now or run.started_at, evaluation.metrics, exception=bool(run.opened)))
-            delivery.promise(ledger, run)
-        alerts.enqueue(ledger, self.document, run, already=self._paused)
-        for hook in self.with_decision:
-            hook(run)
+        with ledger.transaction():
+            for hook in self.before_decision:
+                hook(run)
+            older = [other for other in ledger.paused_in(run.slot) if other.started_at < run.started_at]
+            if self._paused:
+                ledger.save(run, "approval", run.decisions[-1].by, run.decisions[-1].reason)
+            else:
+                ledger.save_definition(run, self.text)
+                ledger.save(run, "run", run.started_by)
+            for other in older:
+                stale = replace(other, status="superseded", superseded_by=run.run)
+                ledger.save(stale, "supersession", run.started_by, f"Run {run.run} has the same source and vars.")
+            if run.status == "published":
+                ledger.remember(run, Past(run.now or run.started_at, evaluation.metrics, exception=bool(run.opened)))
+                delivery.promise(ledger, run)
+            alerts.enqueue(ledger, self.document, run, already=self._paused)
+            for hook in self.with_decision:
+                hook(run)
         return [other.run for other in older]
 
     def _claim(self) -> None:
@@ -164,8 +163,7 @@ class Attempt:
 
     def _fail(self, error: BaseException) -> None:
         """An approval that fails leaves its run paused."""
-        stopped = isinstance(error, KeyboardInterrupt)
-        message = "The run was interrupted. Nothing was published." if stopped else redact(str(error) or repr(error))
+        message = told(error)
         run = replace(self.run, status="error", error=message, finished_at=datetime.now(UTC))
         with uninterrupted():
             self.discard()
@@ -173,7 +171,7 @@ class Attempt:
                 let_go(self.ledger.home, run.run)
             # On a full disk, the room for the record must come from the run's own files.
             self._workspace.empty()
-            with suppress(RowgateError), self.ledger.transaction():
+            with suppress(RowgateError), alerts.unrecorded(self.today, self.vars, message), self.ledger.transaction():
                 if self._paused:
                     action = "approval_refused" if isinstance(error, Refusal) else "approval_failed"
                     self.ledger.log(run.series, action, run.decisions[-1].by, run=run.run, reason=message)
@@ -181,5 +179,4 @@ class Attempt:
                     self.ledger.save_definition(run, self.text)
                     self.ledger.save(run, "run", run.started_by)
                 if not isinstance(error, Refusal):
-                    cause = message if stopped else alerts.cause_of(error, may_quote_data=self.reading)
-                    alerts.enqueue(self.ledger, self.document, run, cause=cause)
+                    alerts.enqueue(self.ledger, self.document, run, already=self._paused)

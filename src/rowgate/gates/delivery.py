@@ -14,9 +14,9 @@ from rowgate.errors import DestinationError, RowgateError
 from rowgate.gates.holding import let_go
 from rowgate.gates.pinned import Pinned
 from rowgate.gates.workspace import Intent, Workspace
-from rowgate.ledger.records import Run, TargetRecord, account
+from rowgate.ledger.records import Run, TargetRecord, account, stamp
 from rowgate.ledger.store import Ledger, series_of
-from rowgate.secrets import redact
+from rowgate.secrets import told
 from rowgate.spec.document import Document
 
 
@@ -25,13 +25,13 @@ def promise(ledger: Ledger, run: Run) -> None:
     ledger.rows("INSERT INTO deliveries (run) VALUES (?)", run.run)
     for target in run.targets:
         if not target.appends:
-            ledger.rows("REPLACE INTO writers SELECT ?, id, number FROM runs WHERE id = ?", target.key, run.run)
+            ledger.rows("REPLACE INTO writers VALUES (?, ?, ?)", target.key, run.run, stamp(run.started_at))
 
 
 def later_writer(ledger: Ledger, run: Run, target: TargetRecord) -> str | None:
     """A run after this one whose output the target holds."""
-    query = "SELECT run FROM writers WHERE target = ? AND run_number > (SELECT number FROM runs WHERE id = ?)"
-    writer: str | None = None if target.appends else ledger.value(query, target.key, run.run)
+    query = "SELECT run FROM writers WHERE target = ? AND started > ?"
+    writer: str | None = None if target.appends else ledger.value(query, target.key, stamp(run.started_at))
     return writer
 
 
@@ -48,9 +48,10 @@ def deliver(ledger: Ledger, run: Run, destination_of: Callable[[TargetRecord], D
             if target.appends and (earlier := _ahead(ledger, run, target)):
                 raise DestinationError(f"Run {earlier} has yet to reach {target.location}, and goes first.")
             destination = destination_of(target)
-            (destination.discard if later_writer(ledger, run, target) else destination.commit)()
+            due = target.appends or ledger.value("SELECT run FROM writers WHERE target = ?", target.key) == run.run
+            (destination.commit if due else destination.discard)()
         except (RowgateError, OSError) as error:
-            problems.append(redact(str(error)))
+            problems.append(told(error))
     if problems and not run.undelivered:
         retry = "The run passed every gate and its rows are kept: the next command will try again to deliver them."
         run = replace(run, status="error", undelivered=True, error=" ".join([*problems, retry]))
@@ -78,7 +79,7 @@ def finish_deliveries(ledger: Ledger, today: Document, retry: str | None = None)
 
 def abandon(ledger: Ledger, run: Run) -> None:
     """Takes back the promise to a run that cannot be delivered. Recovery then clears away its files."""
-    for table in ("deliveries", "history", "writers"):
+    for table in ("deliveries", "history"):
         ledger.rows(f"DELETE FROM {table} WHERE run = ?", run.run)
 
 
@@ -115,7 +116,7 @@ def _clear_up(ledger: Ledger, intent: Intent, today: Document) -> bool:
             ledger.save_definition(run, intent.pipeline)
             ledger.save(run, "run", run.started_by)
             with suppress(RowgateError):
-                alerts.enqueue(ledger, Pinned(ledger.home, run, intent.pipeline, today).document, run, cause=cause)
+                alerts.enqueue(ledger, Pinned(ledger.home, run, intent.pipeline, today).document, run)
     try:
         for target in intent.run.targets:
             Pinned(ledger.home, intent.run, intent.pipeline, today).destination(target).discard()

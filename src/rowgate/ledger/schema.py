@@ -50,7 +50,7 @@ MIGRATIONS: list[str] = [
     CREATE TABLE deliveries (number INTEGER PRIMARY KEY, run TEXT NOT NULL UNIQUE);
 
     -- The run that last replaced each destination.
-    CREATE TABLE writers (target TEXT PRIMARY KEY, run TEXT NOT NULL, run_number INTEGER NOT NULL) WITHOUT ROWID;
+    CREATE TABLE writers (target TEXT PRIMARY KEY, run TEXT NOT NULL, started TEXT NOT NULL) WITHOUT ROWID;
 
     CREATE TABLE outbox (
         number INTEGER PRIMARY KEY AUTOINCREMENT,
