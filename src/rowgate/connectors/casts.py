@@ -1,0 +1,58 @@
+"""Changing DuckDB types without changing values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from rowgate.engine.connection import Type
+from rowgate.engine.sql import quote
+
+Columns = dict[str, str]
+"""Types by name, both as the database spells them."""
+
+
+def substitute(type: Type, replacements: Mapping[str, str]) -> str:
+    """The type's spelling, with the types whose ids are in `replacements` replaced at any depth."""
+    if type.id in replacements:
+        return replacements[type.id]
+    if type.id not in ("list", "array", "map", "struct"):
+        return replacements.get(str(type).lower(), str(type))
+    inner = {name: substitute(child, replacements) for name, child in type.children if isinstance(child, Type)}
+    if type.id == "struct":
+        return f"STRUCT({', '.join(f'{quote(name)} {child}' for name, child in inner.items())})"
+    return f"MAP({inner['key']}, {inner['value']})" if type.id == "map" else f"{inner['child']}[]"
+
+
+def match_columns(ours: Columns, theirs: Columns) -> dict[str, tuple[str, str]]:
+    """For each of our columns, the table's name and type for it. Names match in any letter case."""
+    spelled = {name.lower(): name for name in theirs}
+    names = {name: name if name in theirs else spelled.get(name.lower(), name) for name in ours}
+    return {name: (their_name, theirs.get(their_name, ours[name])) for name, their_name in names.items()}
+
+
+class Cast(NamedTuple):
+    """A staged column on its way into a table's."""
+
+    name: str
+    type: str
+    new_name: str
+    new_type: str
+
+    @property
+    def value(self) -> str:
+        return _convert(quote(self.name), self.type, self.new_type)
+
+    @property
+    def changed(self) -> str:
+        """An aggregate: how many values would not come back from the new type as they went in."""
+        return f"count(*) FILTER ({_convert(self.value, self.new_type, self.type)} IS DISTINCT FROM {quote(self.name)})"
+
+
+def _convert(value: str, old: str, new: str) -> str:
+    """Null where it cannot be done. A float goes by its shortest spelling, so 0.1 gains no binary noise."""
+    if old == new:
+        return value
+    if {old, new} & {"FLOAT", "DOUBLE"}:
+        value = f"CAST({value} AS VARCHAR)"
+    return f"TRY_CAST({value} AS {new})"

@@ -1,0 +1,187 @@
+"""Writing a table of an SQL database: once, exactly, and in one transaction.
+
+`prepare` does the whole write and leaves its transaction open, so that every constraint, trigger and privilege has had
+its say before the run decides to publish. If that transaction is lost, `commit` writes again from the staged file.
+A receipt, inserted in the same transaction, tells whether it was lost.
+"""
+
+from __future__ import annotations
+
+import threading
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar, cast
+
+from rowgate.connectors.casts import Columns, match_columns
+from rowgate.connectors.tables import TableDestination, TableName, sync
+from rowgate.destinations.base import Target
+from rowgate.engine.sql import literal, quote
+from rowgate.errors import Mistake, RowgateError
+
+RECEIPTS = "rowgate_receipts"
+
+
+class Session(Protocol):
+    """A connection inside a transaction. Its errors are `RowgateError`s without secrets."""
+
+    def run(self, sql: str) -> list[tuple[Any, ...]]: ...
+
+    def commit(self) -> None: ...
+
+    def close(self) -> None:
+        """Gives up whatever was not committed. Never fails."""
+
+
+S = TypeVar("S", bound=Session)
+
+
+class _Transaction(NamedTuple):
+    run: str
+    session: Session
+    writes: set[str]
+
+
+class DatabaseTable(TableDestination, Generic[S]):
+    # A run's tables in one database share a transaction. Apart, they would wait for each other's locks.
+    _open: ClassVar[dict[tuple[int, str], _Transaction]] = {}
+
+    def __init__(self, target: Target, database: str) -> None:
+        spec = target.spec
+        if not spec.table:
+            raise Mistake(f"Which table of {database} is to be written?", "Add `table: NAME` beside `to`.", spec.at)
+        if spec.partition_by:
+            raise Mistake("`partition_by` does not apply to a database's table.", "Remove it.", spec.at)
+        super().__init__(target, f"{database} table {spec.table}")
+        self.table = spec.table
+
+    @abstractmethod
+    def connect(self, *, writes: bool) -> S: ...
+
+    @abstractmethod
+    def resolve(self, session: S) -> TableName:
+        """The table's full name, whether or not it exists."""
+
+    @abstractmethod
+    def columns_of(self, session: S, table: TableName) -> Columns | None:
+        """None if there is no such table."""
+
+    @abstractmethod
+    def reserve(self, session: S, table: TableName) -> None:
+        """Keeps other runs from creating or writing the table until this transaction ends."""
+
+    @abstractmethod
+    def staged_columns(self) -> Columns:
+        """The types that a new table gets."""
+
+    @abstractmethod
+    def clear(self, session: S, table: TableName) -> None: ...
+
+    @abstractmethod
+    def insert(self, session: S, table: TableName, columns: dict[str, tuple[str, str]]) -> None:
+        """Adds the staged rows or raises `misfit`. `columns` maps each staged name to the table's name and type."""
+
+    @contextmanager
+    def inspecting(self) -> Iterator[S]:
+        with self.explained(), closing(self.connect(writes=False)) as session:
+            yield session
+
+    def holds_data(self) -> bool:
+        with self.inspecting() as session:
+            table = self.resolve(session)
+            return bool(self.columns_of(session, table) and session.run(f"SELECT 1 FROM {table} LIMIT 1"))
+
+    def prepare(self) -> Path:
+        with self.explained():
+            sync(self.staged)
+        self._begin()
+        return self.staged
+
+    def commit(self) -> None:
+        with self._ending_on_error():
+            if (transaction := self._open.get(self._key)) and not self._is_alive(transaction.session):
+                self._end()
+            self._begin().commit()
+        self._end()
+
+    def discard(self) -> None:
+        if (transaction := self._open.get(self._key)) and self.id in transaction.writes:
+            self._end()
+        super().discard()
+
+    @property
+    def _key(self) -> tuple[int, str]:
+        return threading.get_ident(), self.target.location
+
+    def _begin(self) -> S:
+        with self._ending_on_error():
+            # Another run's transaction would hold the locks that this one needs. That run can write again.
+            if (transaction := self._open.get(self._key)) and transaction.run != self.target.run:
+                self._end()
+            if self._key not in self._open:
+                self._open[self._key] = _Transaction(self.target.run, self.connect(writes=True), set())
+            transaction = self._open[self._key]
+            session = cast(S, transaction.session)
+            if self.id not in transaction.writes:
+                table = self.resolve(session)
+                self.reserve(session, table)
+                if self._claim_receipt(session, table):
+                    self._write(session, table)
+                transaction.writes.add(self.id)
+            return session
+
+    def _end(self) -> None:
+        if transaction := self._open.pop(self._key, None):
+            transaction.session.close()
+
+    @staticmethod
+    def _is_alive(session: Session) -> bool:
+        try:
+            return bool(session.run("SELECT 1"))
+        except RowgateError:
+            return False
+
+    def _claim_receipt(self, session: S, table: TableName) -> bool:
+        """False if this write was committed before."""
+        receipts = table.sibling(RECEIPTS)
+        if self.columns_of(session, receipts) is None:
+            self.reserve(session, receipts)
+            session.run(
+                f"CREATE TABLE IF NOT EXISTS {receipts} (id text PRIMARY KEY, written_to text, written_at timestamptz)"
+            )
+        if session.run(f"SELECT 1 FROM {receipts} WHERE id = {literal(self.id)}"):
+            return False
+        session.run(f"INSERT INTO {receipts} VALUES ({literal(self.id)}, {literal(table.parts[-1])}, now())")
+        return True
+
+    def _write(self, session: S, table: TableName) -> None:
+        """The table itself is never dropped, so its grants, indexes, constraints and views stay."""
+        ours, theirs = self.staged_columns(), self.columns_of(session, table)
+        if theirs is None:
+            session.run(f"CREATE TABLE {table} ({', '.join(f'{quote(name)} {type}' for name, type in ours.items())})")
+            theirs = ours
+        elif not self.appends:
+            self.clear(session, table)
+        columns = match_columns(ours, theirs)
+        for name, type in columns.values():
+            if name not in theirs:
+                self._add_column(session, table, name, type)
+        self.insert(session, table, columns)
+
+    def _add_column(self, session: S, table: TableName, name: str, type: str) -> None:
+        statement = f"ALTER TABLE {table} ADD COLUMN {quote(name)} {type}"
+        try:
+            session.run(statement)
+        except RowgateError as error:
+            cause = f"it has no column `{name}`, and adding one failed: {error.cause}"
+            raise self.failure(cause, f"Have its owner run: {statement}") from None
+
+    @contextmanager
+    def _ending_on_error(self) -> Iterator[None]:
+        try:
+            with self.explained():
+                yield
+        except BaseException:
+            self._end()
+            raise

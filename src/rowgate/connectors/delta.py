@@ -1,0 +1,183 @@
+"""Delta tables, on a local disk or in S3."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from deltalake import CommitProperties, DeltaTable, Transaction, write_deltalake
+from deltalake.exceptions import TableNotFoundError
+
+from rowgate.connectors import load
+from rowgate.connectors.casts import Cast, match_columns, substitute
+from rowgate.connectors.spool import write_parquet
+from rowgate.connectors.tables import TableDestination, reading, snapshot, sync
+from rowgate.connectors.urls import public
+from rowgate.destinations.base import Target
+from rowgate.engine.sql import quote
+from rowgate.errors import Mistake, RowgateError, suggest
+from rowgate.secrets import redact
+from rowgate.sources.contract import Input
+from rowgate.spec.places import SourceSpec
+
+# Delta has no such types.
+_FOR_DELTA = {
+    **dict.fromkeys(("uuid", "json", "time", "time with time zone", "interval", "enum", "null"), "VARCHAR"),
+    **dict.fromkeys(("utinyint", "usmallint", "uinteger"), "BIGINT"),
+    "ubigint": "DECIMAL(20,0)",
+    "timestamp_ns": "TIMESTAMP",
+}
+
+
+def fetch(spec: SourceSpec, location: str, into: Path) -> Input:
+    path = into / "table.parquet"
+    with reading(spec, location), _errors():
+        if spec.table or spec.query:
+            raise RowgateError("a Delta table takes no `table` or `query`.", "Use a `filter` or `sql` step.")
+        table = _open(location)
+        if table is None:
+            raise RowgateError("there is no Delta table there.", "Name the folder that holds _delta_log.")
+        # With one partition, a version gives its rows in the same order each time.
+        scan = table.scan(session_config={"datafusion.execution.target_partitions": "1"})
+        write_parquet(pa.RecordBatchReader.from_stream(scan), path)
+    return snapshot(spec, public(location), path)
+
+
+def overlaps(spec: SourceSpec, location: str, target: Target) -> bool:
+    return os.path.realpath(location) == os.path.realpath(target.location)
+
+
+class DeltaDestination(TableDestination):
+    def __init__(self, target: Target) -> None:
+        if target.spec.table:
+            raise Mistake("A Delta table is named by its location.", "Remove `table`.", target.spec.at)
+        super().__init__(target, public(target.location))
+
+    def holds_data(self) -> bool:
+        with self.explained(), _errors():
+            table = _open(self.target.location)
+            return table is not None and bool(table.file_uris())
+
+    def prepare(self) -> Path:
+        with self.explained(), _errors():
+            sync(self.staged)
+            table = _open(self.target.location)
+            self._rehearse(table)
+            self._probe()
+        return self.staged
+
+    def commit(self) -> None:
+        with self.explained(), _errors():
+            table = _open(self.target.location)
+            # The library records a transaction's id, but would append again all the same.
+            if table is None or table.transaction_version(self.id) is None:
+                self._write(table or self.target.location, table, storage_options=_storage(self.target.location))
+
+    def _casts(self, table: DeltaTable | None) -> list[Cast]:
+        types, theirs = self.staged_types(), {}
+        if table is not None:
+            with self.engine() as engine:
+                engine.register("shape", pa.schema(table.schema().to_arrow()).empty_table())
+                theirs = {name: str(type) for name, type in engine.columns_of("FROM shape").items()}
+        wanted = {name: substitute(type, _FOR_DELTA) for name, type in types.items()}
+        return [Cast(name, str(types[name]), *new) for name, new in match_columns(wanted, theirs).items()]
+
+    def _rehearse(self, table: DeltaTable | None) -> None:
+        """Writes to a local twin of the table. All the rows are needed only if there are constraints to meet."""
+        with tempfile.TemporaryDirectory(dir=self.target.scratch) as twin:
+            has_rules = False
+            if table is not None:
+                settings, fields = table.metadata().configuration, table.schema().fields
+                if settings.get("delta.appendOnly") == "true" and not self.appends:
+                    raise RowgateError("it is append-only.", "Add `mode: append`.")
+                prefix = "delta.constraints."
+                rules = {key.removeprefix(prefix): rule for key, rule in settings.items() if key.startswith(prefix)}
+                has_rules = bool(rules) or not all(field.nullable for field in fields)
+                created = DeltaTable.create(twin, table.schema(), partition_by=table.metadata().partition_columns)
+                if rules:
+                    created.alter.add_constraint(rules)
+            self._write(twin, table, with_rows=has_rules)
+
+    def _probe(self) -> None:
+        """Finds out now that the place cannot be written."""
+        location = self.target.location
+        if _is_in_s3(location):
+            from rowgate.connectors.s3.upload import probe
+
+            return probe(location)
+        nearest = next(folder for folder in (Path(location), *Path(location).parents) if folder.exists())
+        return tempfile.TemporaryFile(dir=nearest).close()
+
+    def _write(self, to: DeltaTable | str, like: DeltaTable | None, with_rows: bool = True, **options: Any) -> None:
+        casts = self._casts(like)
+        values = ", ".join(f"{cast.value} AS {quote(cast.new_name)}" for cast in casts)
+        partitions = self._partitions([cast.new_name for cast in casts], like)
+        with self.engine() as engine:
+            # Left to itself, the library would round 1.5 into an integer column.
+            self.refuse_inexact(casts, engine.run)
+            write_deltalake(
+                to,
+                engine.stream(f"SELECT {values} FROM {self.rows} WHERE {with_rows}"),
+                mode="append" if self.appends else "overwrite",
+                schema_mode="merge",
+                partition_by=partitions,
+                commit_properties=CommitProperties(app_transactions=[Transaction(self.id, 1)]),
+                **options,
+            )
+
+    def _partitions(self, columns: list[str], table: DeltaTable | None) -> list[str] | None:
+        spelled = {name.lower(): name for name in columns}
+        for name in self.target.spec.partition_by:
+            if name.text.lower() not in spelled:
+                raise RowgateError(
+                    f"`partition_by` names `{name.text}`, which is no column.", suggest(name.text, columns)
+                )
+        wanted = [spelled[name.text.lower()] for name in self.target.spec.partition_by]
+        existing = wanted if table is None else table.metadata().partition_columns
+        if wanted and wanted != existing:
+            raise RowgateError(f"it is partitioned by {', '.join(existing) or 'nothing'}.", "Remove `partition_by`.")
+        return existing or None
+
+
+destination = DeltaDestination
+
+
+def _is_in_s3(location: str) -> bool:
+    return location.lower().startswith("s3://")
+
+
+def _storage(location: str) -> dict[str, str] | None:
+    """In S3, a table is reached with the same credentials and endpoint as any other object."""
+    if "://" not in location:
+        return None
+    if not _is_in_s3(location):
+        raise RowgateError("a Delta table must be on a local disk or in S3.")
+    load(location, None)
+    from rowgate.connectors.s3.client import delta_options
+
+    return delta_options(location)
+
+
+def _open(location: str) -> DeltaTable | None:
+    if "://" not in location and not Path(location, "_delta_log").is_dir():
+        return None
+    try:
+        return DeltaTable(location, storage_options=_storage(location))
+    except TableNotFoundError:
+        return None
+
+
+@contextmanager
+def _errors() -> Iterator[None]:
+    try:
+        yield
+    except RowgateError:
+        raise
+    except Exception as error:  # The library raises plain `Exception` too.
+        reason = getattr(error, "strerror", None) or str(error).split("Preview of invalid data")[0]
+        raise RowgateError(redact(" ".join(reason.split())).rstrip(".") + ".") from None

@@ -1,0 +1,60 @@
+"""A stream of Arrow batches as one Parquet file, in flat memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+_ROW_GROUP_BYTES = 16 << 20
+
+
+def write_parquet(
+    reader: pa.RecordBatchReader, path: Path, repair: Callable[[pa.RecordBatch], pa.RecordBatch] = lambda batch: batch
+) -> None:
+    """`repair` may widen a column's type as it goes. The file has the types of the last batch."""
+    parts: list[Path] = []
+    for schema, batches in groupby(map(repair, _read_ahead(reader)), key=lambda batch: batch.schema):
+        parts.append(path.with_suffix(f".{len(parts)}"))
+        _write(batches, schema, parts[-1])
+    if len(parts) == 1:
+        parts[0].rename(path)
+        return
+    _write((batch.cast(schema) for part in parts for batch in _drain(part)), schema, path)
+
+
+def _read_ahead(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+    """Fetches the next batch while this one is written. There is always a batch, so that there is always a schema."""
+    batches = iter(reader)
+    batch = next(batches, None)
+    if batch is None:
+        yield pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in reader.schema], schema=reader.schema)
+    with ThreadPoolExecutor(1) as thread:
+        while batch is not None:
+            following = thread.submit(next, batches, None)
+            yield batch
+            batch = following.result()
+
+
+def _write(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path) -> None:
+    with pq.ParquetWriter(path, schema, store_decimal_as_integer=True, store_schema=False) as writer:
+        waiting, size = [], 0
+        for batch in batches:
+            waiting.append(batch)
+            size += batch.get_total_buffer_size()
+            if size >= _ROW_GROUP_BYTES:
+                writer.write_table(pa.Table.from_batches(waiting))
+                waiting, size = [], 0
+        if size:
+            writer.write_table(pa.Table.from_batches(waiting))
+
+
+def _drain(part: Path) -> Iterator[pa.RecordBatch]:
+    with pq.ParquetFile(part) as file:
+        for index in range(file.num_row_groups):
+            yield from file.read_row_group(index).to_batches()
+    part.unlink()

@@ -1,0 +1,171 @@
+"""What all connectors for tables share, whether a database or a table format holds them."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rowgate.connectors.casts import Cast
+from rowgate.connectors.urls import public
+from rowgate.destinations.base import Destination, Target
+from rowgate.engine.connection import Engine, Type
+from rowgate.engine.sql import literal, quote
+from rowgate.errors import DestinationError, Mistake, Place, RowgateError, SourceError
+from rowgate.sources.contract import Input, InputFile
+from rowgate.spec.places import SourceSpec
+
+if TYPE_CHECKING:
+    import pyarrow
+
+_PART = r'"(?:[^"]|"")+"|[^."]+'
+
+
+class TableName(Struct, frozen=True):
+    parts: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, text: str, at: Place, *, fold: bool = False) -> TableName:
+        """With `fold`, plain names go to lower case, as PostgreSQL reads them.
+
+        >>> TableName.parse('Sales."Q1.Net"', Place(), fold=True).parts
+        ('sales', 'Q1.Net')
+        """
+        if not re.fullmatch(rf"(?:{_PART})(?:\.(?:{_PART})){{0,2}}", text):
+            raise Mistake(f"`{text}` is not a table's name.", 'Write `name`, `schema.name` or `"odd.name"`.', at)
+
+        def meaning(part: str) -> str:
+            if part.startswith('"'):
+                return part[1:-1].replace('""', '"')
+            return part.lower() if fold and part.isascii() and part.isidentifier() else part
+
+        return cls(tuple(map(meaning, re.findall(_PART, text))))
+
+    def sibling(self, name: str) -> TableName:
+        return TableName((*self.parts[:-1], name))
+
+    def __str__(self) -> str:
+        return ".".join(map(quote, self.parts))
+
+
+def write_id(target: Target) -> str:
+    """Names one write, the same in every process and on every retry."""
+    return f"{target.run}-{hashlib.sha256(target.step.encode()).hexdigest()[:12]}"
+
+
+def sync(path: Path) -> None:
+    """Makes a file and its name survive a loss of power."""
+    for each in (path, path.parent):
+        descriptor = os.open(each, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
+def reading(spec: SourceSpec, location: str) -> Iterator[None]:
+    """Adds the source and its line to errors."""
+    try:
+        yield
+    except (DestinationError, SourceError, Mistake):
+        raise
+    except RowgateError as error:
+        raise SourceError(f"Cannot read {public(location)}: {error.cause}", error.fix, spec.at) from None
+
+
+def snapshot(spec: SourceSpec, label: str, path: Path) -> Input:
+    """A table that was copied to a Parquet file."""
+    label = f"{label} table {spec.table}" if spec.table else label
+    return Input(label, (InputFile(path, label),), replace(spec, format="parquet", table=None, query=None))
+
+
+def as_subquery(query: str) -> str:
+    """On lines of its own, because it may end in a comment."""
+    return "(\n" + re.sub(r";\s*(?:--[^\n']*\s*)*\Z", "", query) + "\n)"
+
+
+def refuse_repeated(names: Iterable[str]) -> None:
+    seen: set[str] = set()
+    for name in names:
+        if name.lower() in seen:
+            raise RowgateError(f"it gives two columns named `{name}`.", "Rename one with AS in a `query`.")
+        seen.add(name.lower())
+
+
+class StreamingEngine(Engine):
+    def stream(self, sql: str) -> pyarrow.RecordBatchReader:
+        with self._errors():
+            return self._connection.sql(sql).to_arrow_reader(20_000)
+
+
+class RemoteDestination(Destination):
+    def __init__(self, target: Target, label: str) -> None:
+        super().__init__(target)
+        self.label, self.id = label, write_id(target)
+        self.timezone: str = getattr(target, "timezone", "UTC")
+
+    def failure(self, cause: str, fix: str = "") -> DestinationError:
+        return DestinationError(f"Cannot write {self.label}: {cause}", fix, self.target.spec.at)
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """Adds the destination and its line to errors."""
+        try:
+            yield
+        except (DestinationError, Mistake):
+            raise
+        except RowgateError as error:
+            raise self.failure(error.cause, error.fix) from None
+        except OSError as error:
+            raise self.failure(f"{error.strerror}: {error.filename}.") from None
+
+
+class TableDestination(RemoteDestination):
+    """Rows are staged as Parquet in the run's scratch folder."""
+
+    format = "parquet"
+
+    def __init__(self, target: Target, label: str) -> None:
+        super().__init__(target, label)
+        self.appends = target.spec.mode == "append"
+        self.staged = target.scratch / f"{self.id}.parquet"
+        self.rows = f"read_parquet({literal(self.staged)}, hive_partitioning = false)"
+
+    def open(self) -> None:
+        with self.explained():
+            self.staged.parent.mkdir(parents=True, exist_ok=True)
+
+    def discard(self) -> None:
+        self.staged.unlink(missing_ok=True)
+
+    def engine(self) -> StreamingEngine:
+        return StreamingEngine(timezone=self.timezone, files=[self.staged])
+
+    def staged_types(self) -> dict[str, Type]:
+        with self.engine() as engine:
+            return engine.columns_of(f"FROM {self.rows}")
+
+    def refuse_inexact(self, casts: Sequence[Cast], run: Callable[[str], list[tuple[Any, ...]]]) -> None:
+        for cast in casts:
+            try:
+                [(rows,)] = run(f"SELECT {cast.changed} FROM {self.rows}") if cast.type != cast.new_type else [(0,)]
+            except RowgateError:  # There is no cast between the two types.
+                rows = None
+            if rows != 0:
+                raise self.misfit(cast.new_name, cast.type, cast.new_type, rows)
+
+    def misfit(self, column: str, ours: str, theirs: str, rows: int | None) -> DestinationError:
+        """It shows no value, because errors go out in alerts."""
+        which = {None: "some values", 1: "1 value"}.get(rows, f"{rows} values")
+        return self.failure(
+            f"its column `{column}` is {theirs}, which cannot hold {which} exactly. The rows have {ours} there.",
+            "Change the table's column, or declare the type under `columns`, or round or cast in a `derive` step.",
+        )
