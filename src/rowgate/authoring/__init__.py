@@ -1,0 +1,1 @@
+"""Tools that help people write and test pipelines."""
