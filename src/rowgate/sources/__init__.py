@@ -1,0 +1,80 @@
+"""Reads the files that people have without changing a value. Each reader is imported when its format turns up."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rowgate.engine.connection import Engine, QueryError
+from rowgate.errors import SourceError
+from rowgate.sources.columns import NO_RECORDS, check_date_formats, reading
+from rowgate.sources.contract import Input, Needs, Reading
+from rowgate.sources.files import LocalFile, check_text, prepare
+from rowgate.sources.locate import locate
+from rowgate.spec.places import SourceSpec
+
+__all__ = ["locate", "read", "read_records", "read_table"]
+
+_FAMILIES = {"csv": "CSV", "tsv": "CSV", "xlsx": "CSV", "json": "JSON", "ndjson": "JSON", "parquet": "Parquet"}
+
+
+def read(engine: Engine, input: Input, needs: Needs, *, thorough: bool = False) -> Reading:
+    """Types come from a sample, unless `thorough`: then all is surveyed, and a fault in it is a `SourceError`."""
+    check_date_formats(engine, needs, input.options)
+    try:
+        files = [prepare(engine, file, input.options) for file in input.files]
+        try:
+            return _read(engine, files, input.options, needs, thorough)
+        except QueryError:
+            if thorough:
+                raise
+            return _read(engine, files, input.options, needs, True)
+    except OSError as error:
+        name = next((file.name for file in input.files if str(file.path) == str(error.filename)), input.label)
+        raise SourceError(f"{name} cannot be read: {error.strerror}.") from None
+
+
+def _read(engine: Engine, files: list[LocalFile], options: SourceSpec, needs: Needs, thorough: bool) -> Reading:
+    files = [file for file in files if file.path.stat().st_size] or files[:1]
+    families = {_FAMILIES[file.format]: file.name for file in files}
+    if len(families) > 1:
+        raise SourceError(
+            f"{' and '.join(families.values())} are in different formats.",
+            "Narrow the source with a glob such as `*.csv`.",
+        )
+    if not files:
+        return reading(engine, NO_RECORDS, [], from_text=True)
+    if "Parquet" in families:
+        from rowgate.sources.typed import read_parquet
+
+        return read_parquet(engine, files, options, needs, thorough=thorough)
+    for file in files:
+        if thorough and file.format != "xlsx":
+            check_text(file)
+    if "JSON" in families:
+        from rowgate.sources.nested.reader import read_json
+
+        return read_json(engine, files, options, needs, thorough=thorough)
+    from rowgate.sources.delimited.reader import read_delimited
+
+    if any(file.format == "xlsx" for file in files):
+        from rowgate.sources.delimited.sheets import as_csv
+
+        files = [as_csv(engine, file, options) if file.format == "xlsx" else file for file in files]
+    return read_delimited(engine, files, options, needs, thorough=thorough)
+
+
+def read_table(engine: Engine, view: str, needs: Needs) -> Reading:
+    """Reads a registered Arrow table by the rules for Parquet. Its types are never guessed."""
+    from rowgate.sources.typed import read_view
+
+    check_date_formats(engine, needs, SourceSpec())
+    return read_view(engine, view, needs)
+
+
+def read_records(engine: Engine, records: Sequence[Mapping[str, Any]], needs: Needs) -> Reading:
+    """Reads a list of dicts by the rules for JSON. Its types are never guessed, and it takes no scratch folder."""
+    from rowgate.sources.nested.records import read_dicts
+
+    check_date_formats(engine, needs, SourceSpec())
+    return read_dicts(engine, records, needs)

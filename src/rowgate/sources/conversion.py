@@ -1,0 +1,172 @@
+"""The one place where a cell's text becomes a typed value.
+
+Each conversion has a pattern for the plain spellings that a cast reads exactly, which is all that most cells cost.
+Any other cell takes the careful way. While types rest on a sample, a cell that would have changed them stops the scan.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from rowgate.engine.sql import any_true, literal
+from rowgate.sources import numbers, times
+from rowgate.sources.fragments import WRONG, let, matches, trimmed
+from rowgate.sources.survey import BOOLEAN, plain_kind
+from rowgate.sources.times import Order
+
+INTEGER_DIGITS = {
+    "TINYINT": 2,
+    "SMALLINT": 4,
+    "INTEGER": 9,
+    "BIGINT": 18,
+    "HUGEINT": 38,
+    "UTINYINT": 2,
+    "USMALLINT": 4,
+    "UINTEGER": 9,
+    "UBIGINT": 19,
+    "UHUGEINT": 38,
+}
+"""How many digits each type is sure to hold."""
+_FLOAT_SIZES = {"DOUBLE": (9, 6), "FLOAT": (4, 2)}
+_TIME_PATTERNS = {
+    "DATE": times.ISO_DATE,
+    "TIMESTAMP": times.ISO_DATE + times.ISO_CLOCK,
+    "TIMESTAMPTZ": times.ISO_DATE + times.ISO_CLOCK + times.UTC,
+}
+
+
+class Conversion(Struct, frozen=True):
+    type: str
+    plain: str | None = None
+    mark: str = "."
+    """The decimal mark in `plain`."""
+    careful: Callable[[str], str] | None = None
+    """From trimmed text to the value or null. Without it, the type was chosen to hold every cell."""
+    by_majority: bool = False
+
+    def cast(self, text: str) -> str:
+        return f"replace({text}, ',', '.')::{self.type}" if self.mark == "," else f"{text}::{self.type}"
+
+    def value(self, text: str, *, guessing: bool) -> str:
+        if self is EMPTY and guessing:
+            # One cell that no other type holds proves the column to be text. One that another holds proves nothing.
+            return f"CASE WHEN {text} NOTNULL THEN if({plain_kind(text, '.')} ISNULL, {text}, {WRONG}) END"
+        if self.type == "VARCHAR":
+            return text
+        if not self.careful and not guessing:
+            return self.cast(text)
+        plain = f"WHEN {matches(text, self.plain)} THEN {self.cast(text)}" if self.plain else ""
+        otherwise = let("t", trimmed(text), self.careful("t")) if self.careful else WRONG
+        return f"CASE {plain} WHEN {text} NOTNULL THEN {otherwise} END"
+
+    def lost(self, text: str, value: str) -> str:
+        """Whether the cell held something and the value does not."""
+        nothing = "'', 'nan', '-nan'" if size_held(self.type) else "''"
+        return (
+            f"CASE WHEN {value} ISNULL AND {text} NOTNULL THEN lower({trimmed(text)}) NOT IN ({nothing}) ELSE false END"
+        )
+
+
+TEXT = Conversion("VARCHAR")
+EMPTY = Conversion("VARCHAR")
+"""For a column in which nothing was seen."""
+
+
+def size_held(type: str) -> numbers.Size | None:
+    """The size of numbers that a type is sure to hold. None for a type that is no number."""
+    if decimal := re.fullmatch(r"DECIMAL\((\d+),(\d+)\)", type):
+        return int(decimal[1]) - int(decimal[2]), int(decimal[2])
+    return (INTEGER_DIGITS[type], 0) if type in INTEGER_DIGITS else _FLOAT_SIZES.get(type)
+
+
+def unchanged(type: str, mark: str = ".") -> Conversion:
+    """For a column whose cells are all spelled as the type would print them."""
+    if size := size_held(type):
+        pattern = numbers.plain_number(*size, mark)
+        if type == "BIGINT":
+            pattern += r"|-?[1-8]\d{18}"
+        elif type.startswith("U"):
+            pattern = pattern.replace("-?", "")
+        return Conversion(type, pattern, mark if size[1] else ".")
+    return Conversion(type, BOOLEAN if type == "BOOLEAN" else _TIME_PATTERNS.get(type))
+
+
+class NumberStyle(Struct, frozen=True):
+    mark: str
+    unsettled: str = ""
+    """Marks that cannot be read, since nothing has shown what they mean."""
+    currency: str = ""
+
+
+def number(type: str, style: NumberStyle, *, can_widen: bool, guessing: bool, by_majority: bool) -> Conversion:
+    def careful(text: str) -> str:
+        expected = f"{numbers.currency_of(text)} IN ('', {literal(style.currency)})"
+        expected += "".join(f" AND NOT contains({text}, '{mark}')" for mark in style.unsettled)
+        value = numbers.exactly("n", type)
+        if guessing:
+            doubt = numbers.looks_numeric(text) + ("" if can_widen else " AND n ISNULL")
+            value = f"coalesce({value}, CASE WHEN {doubt} THEN {WRONG} END)"
+        value = let("n", f"CASE WHEN {expected} THEN {numbers.canonical(text, style.mark)} END", value)
+        if type in _FLOAT_SIZES:
+            return f"if({matches(text, '(?i)nan|[-+]?inf(?:inity)?')}, try_cast({text} AS {type}), {value})"
+        return value
+
+    plain = unchanged(type, style.mark)
+    if style.mark in style.unsettled:
+        plain = Conversion(type, numbers.plain_number((size_held(type) or (0, 0))[0], 0).replace("-?", ""))
+    return Conversion(type, plain.plain, plain.mark, careful, by_majority)
+
+
+def time(
+    type: str, order: Order | None, format: str | None, *, can_widen: bool, guessing: bool, by_majority: bool
+) -> Conversion:
+    """`can_widen` is for a DATE that a time of day would turn into a TIMESTAMP. An offset always widens that."""
+
+    def careful(text: str) -> str:
+        value = times.time_of("p", order, type)
+        if guessing:
+            orders: list[Order] = ["%d %m", "%m %d"]
+            is_day = any_true(f"{times.day_of('p', each)} NOTNULL" for each in orders)
+            surprises = [f"{times.day_of('p', order)} ISNULL"] * (format is None)
+            surprises += ["p.zone <> ''"] * (type == "TIMESTAMP") + ["p.hour <> ''"] * (can_widen and type == "DATE")
+            value = f"CASE WHEN {any_true(surprises)} AND {is_day} THEN {WRONG} ELSE {value} END"
+        value = let("p", times.parts_of(text), value)
+        return f"coalesce({times.formatted(text, format, type)}, {value})" if format else value
+
+    plain = {
+        "DATE": times.ISO_DATE,
+        "TIMESTAMP": f"{times.ISO_DATE}(?:{times.ISO_CLOCK})?",
+        "TIMESTAMPTZ": f"{times.ISO_DATE}(?:{times.ISO_CLOCK}{times.OFFSET}?)?",
+    }[type]
+    iso_is_misleading = format is not None and format.startswith("%Y-%d")
+    return Conversion(type, None if iso_is_misleading else plain, ".", careful, by_majority)
+
+
+def _boolean(text: str) -> str:
+    return (
+        f"CASE WHEN lower({text}) IN ('true', 't', 'yes', 'y', '1', '1.0') THEN true"
+        f" WHEN lower({text}) IN ('false', 'f', 'no', 'n', '0', '0.0') THEN false END"
+    )
+
+
+YES_OR_NO = Conversion("BOOLEAN", BOOLEAN, careful=_boolean)
+
+
+def other(type: str) -> Conversion:
+    """For a declared type with no rules of ours. The engine's cast counts only if it drops nothing."""
+
+    def careful(text: str) -> str:
+        value = f"try_cast({text} AS {type})"
+        if type.startswith("TIMESTAMP_"):
+            pattern = rf"{times.ISO_DATE}(?:[ T][\d:]+(?:\.\d{{1,9}})?)?"
+            finest = f"try_cast({text} AS TIMESTAMP_NS)"
+            return f"CASE WHEN {matches(text, pattern)} AND {value} = coalesce({finest}, {value}) THEN {value} END"
+        if type == "TIME":
+            clock = r"\d\d?:\d\d(?::\d\d(?:\.\d{1,6}0*)?)?"
+            return f"CASE WHEN {matches(text, clock)} THEN {value} END"
+        return value
+
+    return Conversion(type, careful=careful)

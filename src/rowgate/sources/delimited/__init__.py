@@ -1,0 +1,1 @@
+"""CSV, TSV and the sheets of workbooks."""

@@ -1,0 +1,65 @@
+"""Rows that look like records and are not: units under the header, and totals at the foot."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from rowgate.sources.delimited.dialect import Row
+from rowgate.sources.delimited.layout import is_value
+
+_TOTAL = re.compile(r"(?i)(?:(?:grand|sub)[ -]?)?(?:totals?|sum|summe|gesamt(?:summe)?|totaal|totale|totalt)\s*:?")
+_UNIT = re.compile(
+    r"(?i)[(\[].{1,16}[)\]]|(?:in )?(?:[$£€¥%#]|[$£€]?'?000s?|usd|eur|gbp|chf|[mk]?g|lbs?|t|[mck]?m[23²³]?|m?l|m?s|min"
+    r"|h(?:rs?|ours)?|days|years|°[cf]|k?wh?|v|pcs|pieces|units?|count|each|percent|km/h|m/s)"
+)
+_MAY_BE_TOTALS = re.compile(rf'(?i)[\s,;|"]*(?:{_TOTAL.pattern[4:]})|(?:"")?[,;|\t]')
+
+
+def may_be_totals(line: str) -> bool:
+    return bool(_MAY_BE_TOTALS.match(line))
+
+
+def is_units(records: Sequence[Row]) -> bool:
+    """Whether the first record has a unit over a column of numbers, and no number itself."""
+    if len(records) < 2 or not records[0].cells or any(map(is_value, records[0].cells)):
+        return False
+    over_numbers = [
+        cell.strip()
+        for n, cell in enumerate(records[0].cells)
+        if cell.strip() and (below := _column(records[1:], n)) and all(map(is_value, below))
+    ]
+    return bool(over_numbers) and 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in over_numbers) >= len(over_numbers)
+
+
+def is_totals(last: Row, others: Sequence[Row], *, all_seen: bool) -> bool:
+    """A supplier may be called Total, so the label alone is not enough where the sums can be checked."""
+    if not last.cells or not last.filled or not others:
+        return False
+    labelled = bool(_TOTAL.fullmatch(last.filled[0]))
+    figures = last.filled[labelled:]
+    if not figures or not all(map(is_value, figures)):
+        return False
+    adds_up = all_seen and any(_adds_up(cell, _column(others, n)) for n, cell in enumerate(last.cells))
+    lacks_a_key = any(not cell.strip() and len(_column(others, n)) == len(others) for n, cell in enumerate(last.cells))
+    if not labelled:
+        return adds_up and len(others) > 2 and len(_column(others, 0)) == len(others) and not last.cells[0].strip()
+    label_at = next(n for n, cell in enumerate(last.cells) if cell.strip())
+    above = _column(others, label_at)
+    return last.filled[0] not in above and (adds_up or lacks_a_key or not all_seen or all(map(is_value, above)))
+
+
+def _column(rows: Sequence[Row], position: int) -> list[str]:
+    cells = (row.cells[position].strip() for row in rows if row.cells and len(row.cells) > position)
+    return [cell for cell in cells if cell]
+
+
+def _adds_up(total: str, cells: Sequence[str]) -> bool:
+    def amount(cell: str, mark: str) -> float:
+        digits = re.sub(rf"[^\d{mark}]", "", cell).replace(",", ".")
+        return float(digits) * (-1 if re.search(r"[-(]", cell) else 1) if re.fullmatch(r"\d+\.?\d*", digits) else 0
+
+    return is_value(total) and any(
+        amount(total, mark) and abs(sum(amount(cell, mark) for cell in cells) - amount(total, mark)) < 0.011
+        for mark in ".,"
+    )

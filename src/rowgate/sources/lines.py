@@ -1,0 +1,32 @@
+"""Text files as numbered lines. Every text format is brought to one record a line, so its text is always at hand."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rowgate.engine.sql import literal
+from rowgate.sources import limits
+from rowgate.sources.contract import FILE, ORDER, ROW
+from rowgate.sources.files import LocalFile
+from rowgate.sources.fragments import WRONG, listed, pick
+
+_BUFFER = limits.RECORD_BYTES + 2**16
+
+
+def lines_of(files: Sequence[LocalFile], keep: str, *, skip: int = 0) -> str:
+    """A query of `line` and `file_index`, for the lines where `keep` holds."""
+    return f"""SELECT line, file_index FROM read_csv({listed(str(file.path) for file in files)},
+        columns = {{line: 'VARCHAR'}}, delim = {literal(chr(10))}, quote = '', escape = '', header = false,
+        skip = {skip}, auto_detect = false, strict_mode = false, hive_partitioning = false, compression = 'none',
+        max_line_size = {_BUFFER}, buffer_size = {_BUFFER})
+        WHERE CASE WHEN strlen(line) > {limits.RECORD_BYTES} THEN {WRONG} ELSE {keep} END"""
+
+
+def with_origin(rows: str, names: Sequence[str]) -> str:
+    """Adds FILE, ROW and ORDER to a query that has `file_index`. The numbers keep the scan to one thread, if used."""
+    numbered = f"SELECT *, {pick(names, 'file_index')} AS {FILE}, row_number() OVER () AS {ORDER} FROM ({rows})"
+    if len(names) == 1:
+        return f"SELECT *, {ORDER} AS {ROW} FROM ({numbered})"
+    # Unlike PARTITION BY, these windows stream, and keep the order.
+    starts = f"SELECT *, if(file_index = lag(file_index) OVER (), 0, {ORDER}) AS __rg_start FROM ({numbered})"
+    return f"SELECT *, {ORDER} + 1 - max(__rg_start) OVER (ROWS UNBOUNDED PRECEDING) AS {ROW} FROM ({starts})"

@@ -1,0 +1,104 @@
+"""From a location to the local files that it stands for."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import BinaryIO
+
+from rowgate.errors import SourceError, nearest
+from rowgate.sources.contract import Input, InputFile
+from rowgate.sources.formats import format_by_name
+from rowgate.spec.places import SourceSpec
+
+
+def locate(spec: SourceSpec, location: str, folder: Path, scratch: Path) -> Input:
+    """`location` is a file, a glob, a folder, `-` or a URL. A relative one starts from `folder`."""
+    if location == "-":
+        return _standard_input(spec, scratch)
+    path = folder / Path(location).expanduser()
+    is_database = spec.format in ("duckdb", "delta") or (not spec.format and _looks_like_database(path))
+    if is_database or re.match(r"[a-zA-Z][\w+.-]+://|md:", location):
+        from rowgate.connectors import fetch
+
+        return fetch(spec, location, folder, scratch)
+    if spec.table or spec.query:
+        raise SourceError(f"`table` and `query` are for databases, and {location} is not one.", "Remove it.", spec.at)
+    try:
+        if path.is_fifo() or path.is_char_device():
+            with path.open("rb") as pipe:
+                return Input(location, (InputFile(_spool(pipe, scratch), location),), spec)
+        paths = _files(path)
+    except OSError as error:
+        raise SourceError(f"{location} cannot be read: {error.strerror}.", at=spec.at) from None
+    if not paths:
+        raise _nothing_at(path, location, spec)
+    base = os.path.normpath(folder.absolute()) + os.sep
+    paths = sorted({os.path.normpath(each) for each in paths}, key=_natural)
+    return Input(location, tuple(InputFile(Path(each), each.removeprefix(base)) for each in paths), spec)
+
+
+def _looks_like_database(path: Path) -> bool:
+    return path.suffix.lower() in (".duckdb", ".ddb", ".db") or os.path.isdir(path / "_delta_log")  # noqa: PTH112
+
+
+def _standard_input(spec: SourceSpec, scratch: Path) -> Input:
+    return Input("-", (InputFile(_spool(sys.stdin.buffer, scratch), "standard input"),), spec)
+
+
+def _spool(stream: BinaryIO, scratch: Path) -> Path:
+    scratch.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=scratch, prefix="piped-", delete=False) as spool:
+        shutil.copyfileobj(stream, spool)
+    return Path(spool.name)
+
+
+def _files(path: Path) -> list[str]:
+    if path.is_file():
+        return [str(path.absolute())]
+    if path.is_dir():
+        return _data_files(path.absolute())
+    # The part that exists is no pattern, whatever brackets are in it.
+    root = next(parent for parent in path.absolute().parents if parent.is_dir())
+    found = glob.glob(str(path.absolute().relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
+    matched = [root / name for name in found if not _is_hidden(Path(name).name)]
+    files = [str(each) for each in matched if not each.is_dir()]
+    return files or [file for each in matched for file in _data_files(each)]
+
+
+def _data_files(folder: Path) -> list[str]:
+    """Leaves out notes and checksums, unless no file has the extension of a format."""
+
+    def refuse(error: OSError) -> None:
+        raise error
+
+    files = []
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = [name for name in folders if not name.startswith((".", "_"))]
+        files += [f"{parent}{os.sep}{name}" for name in names if not _is_hidden(name)]
+    return [file for file in files if format_by_name(file)] or files
+
+
+def _is_hidden(name: str) -> bool:
+    markers = ("_SUCCESS", "_metadata", "_common_metadata", "_committed_", "_started_", "Thumbs.db", "desktop.ini")
+    return name.startswith((".", "~$", *markers))
+
+
+def _natural(name: str) -> tuple[list[str | int], str]:
+    """Puts `part-2` before `part-10`."""
+    return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"([0-9]+)", name))], name
+
+
+def _nothing_at(path: Path, location: str, spec: SourceSpec) -> SourceError:
+    if path.is_dir():
+        return SourceError(f"The folder {location} holds no files.", at=spec.at)
+    if re.search(r"[*?]", location):
+        return SourceError(f"No file matches {location}.", f"Looked for {path}.", spec.at)
+    guess = path.parent.is_dir() and nearest(path.name, (each.name for each in path.parent.iterdir()))
+    fix = f"Did you mean {Path(location).with_name(guess)}?" if guess else f"Looked for {path}."
+    return SourceError(f"The file {location} does not exist.", fix, spec.at)

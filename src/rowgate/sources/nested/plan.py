@@ -1,0 +1,148 @@
+"""Chooses how to read each JSON field, from what it has held and what the pipeline says of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import duckdb
+
+from rowgate.engine.connection import Type
+from rowgate.sources import conversion
+from rowgate.sources.columns import need_of
+from rowgate.sources.contract import ITEM, Need, Needs, Use
+from rowgate.sources.conversion import Conversion
+from rowgate.sources.nested.fields import Field, Items, Members, Scalar, Verbatim
+from rowgate.sources.nested.shape import NUMBERS, Shape
+from rowgate.sources.settle import Context, declared_type, exact_type, is_converted, is_text, settle
+
+Path = tuple[str, ...]
+
+_MOST_LISTS = 5
+"""Lists within this many lists stay JSON: the engine takes twice as long to plan for each level."""
+_TYPES = {"boolean": "BOOLEAN", "date": "DATE", "timestamp": "TIMESTAMP", "instant": "TIMESTAMPTZ"}
+
+
+def converted_shapes(shape: Shape, needs: Needs, path: Path = ()) -> Iterator[Shape]:
+    """The fields that are wanted as something other than text."""
+    if is_converted(need := need_of(needs, *path)):
+        yield from shape.walk() if need.type else [shape]
+    for key, member in shape.members.items():
+        yield from converted_shapes(member, needs, (*path, key.strip()))
+    if shape.items:
+        yield from converted_shapes(shape.items, needs, (*path, ITEM))
+
+
+class Planner:
+    def __init__(self, needs: Needs, context: Context, *, keeps_spelling: bool) -> None:
+        self.needs, self.context, self.keeps_spelling = needs, context, keeps_spelling
+
+    def field(self, shape: Shape, path: Path, declared: Type | None = None) -> Field:
+        """`declared` is the part of a nested type under `columns` that this field is."""
+        need = need_of(self.needs, *path) if declared is None else Need(_exact_name(declared))
+        type = declared_type(need.type) if need.type else ""
+        if type == "JSON":
+            return Verbatim()
+        if type.endswith("[]") or type.startswith("STRUCT"):
+            return self._declared(shape, path, duckdb.sqltype(type))
+        lists, objects = shape.kinds["list"], shape.kinds["object"]
+        inner = self._named_within(path)
+        mostly_scalars = 2 * (lists + objects) < shape.count
+        if type or (mostly_scalars and (is_converted(need) or is_text(need))):
+            return self._scalar(shape, path, need)
+        if ITEM in inner or Use.LIST in need.uses or (Use.SIZED in need.uses and lists > objects):
+            return self._items(shape, path, is_wanted=True)
+        if inner:
+            return self._members(shape, path, is_wanted=True)
+        if not lists and not objects:
+            return self._scalar(shape, path, need)
+        if lists == shape.count:
+            return self._items(shape, path, is_wanted=False)
+        return self._members(shape, path, is_wanted=False) if objects == shape.count else Verbatim()
+
+    def _named_within(self, path: Path) -> list[str]:
+        prefix = tuple(name.lower() for name in path)
+        return list(
+            {each[len(path)]: 0 for each in self.needs if len(each) > len(path) and each[: len(path)] == prefix}
+        )
+
+    def _declared(self, shape: Shape, path: Path, type: Type) -> Field:
+        if type.id == "list":
+            item = self.field(shape.items or shape.child(), (*path, ITEM), _children(type)["child"])
+            return Items(item, len(path), is_wanted=True)
+        members = {
+            key: self.field(shape.members.get(key) or shape.child(), (*path, key), part)
+            for key, part in _children(type).items()
+        }
+        field = members_of(shape, members, is_wanted=True)
+        field.is_declared, field.is_direct = True, False
+        return field
+
+    def _items(self, shape: Shape, path: Path, *, is_wanted: bool) -> Field:
+        if path.count(ITEM) >= _MOST_LISTS:
+            return Verbatim()
+        item = self.field(shape.items or shape.child(), (*path, ITEM))
+        field = Items(item, len(path), is_wanted=is_wanted)
+        field.is_direct = item.is_direct and shape.kinds["list"] == shape.count
+        return field
+
+    def _members(self, shape: Shape, path: Path, *, is_wanted: bool) -> Field:
+        present = {key.lower() for key in shape.members}
+        absent = {name: shape.child() for name in self._named_within(path) if name not in present}
+        if shape.is_dictionary or len(present) < len(shape.members) or "" in present or not (present or absent):
+            return Verbatim()
+        members = {key: self.field(each, (*path, key)) for key, each in (shape.members | absent).items()}
+        return members_of(shape, members, is_wanted=is_wanted)
+
+    def _scalar(self, shape: Shape, path: Path, need: Need) -> Field:
+        is_wanted = is_converted(need) or is_text(need)
+        kinds = set(shape.kinds)
+        if is_converted(need) and not need.type and ("float" in kinds or shape.has_infinity):
+            need = Need("float")
+        name = ".".join(path).replace(f".{ITEM}", ITEM)
+        how = settle(name, shape.tally, need, self.context) if is_wanted else _holding_all(shape)
+        field = Scalar(how, self.context, is_wanted=is_wanted, keeps_spelling=self.keeps_spelling)
+        field.is_direct = _is_native(shape, how.type)
+        return field
+
+
+def members_of(shape: Shape, members: dict[str, Field], *, is_wanted: bool) -> Members:
+    order = [key for key in shape.key_order if key in members]
+    anchor = max(order, key=lambda key: shape.members[key].count, default=None)
+    field = Members(members, order, anchor, shape.depth, is_wanted=is_wanted)
+    field.is_direct = shape.kinds["object"] == shape.count and all(each.is_direct for each in members.values())
+    return field
+
+
+def _children(type: Type) -> dict[str, Type]:
+    return {name: child for name, child in type.children if isinstance(child, Type)}
+
+
+def _exact_name(type: Type) -> str:
+    """Our `integer` and `float` are wider than the engine's."""
+    return {"INTEGER": "INT4", "FLOAT": "FLOAT4"}.get(str(type), str(type))
+
+
+def _holding_all(shape: Shape) -> Conversion:
+    kinds = set(shape.kinds) - (set() if shape.texts else {"string"})
+    if not kinds:
+        return conversion.EMPTY
+    if kinds <= NUMBERS:
+        type = None if "float" in kinds or shape.has_infinity else exact_type(shape.tally)
+        is_too_long = any(each.point and each.point[1] == 0 and 15 < each.point[0] <= 38 for each in shape.tally)
+        return conversion.TEXT if not type and is_too_long else conversion.unchanged(type or "DOUBLE")
+    if kinds == {"string"}:
+        kinds = {each.plain if each.plain in ("date", "timestamp", "instant") else "string" for each in shape.texts}
+    kind = kinds.pop()
+    return conversion.TEXT if kinds or kind == "string" else conversion.unchanged(_TYPES.get(kind, kind))
+
+
+def _is_native(shape: Shape, type: str) -> bool:
+    """Whether every value is of this type already."""
+    kinds = set(shape.kinds)
+    if held := conversion.size_held(type):
+        if type == "DOUBLE" and kinds <= {"float", "integer"}:
+            return "integer" not in kinds or all(each.point and each.point[0] <= 15 for each in shape.tally)
+        sizes = [each.point or (0, 0) for each in shape.tally]
+        fits = all(whole <= held[0] and scale <= held[1] for whole, scale in sizes) and not type.startswith("U")
+        return kinds <= NUMBERS and fits and sum(each.count for each in shape.tally) == shape.count
+    return {_TYPES.get(kind, "VARCHAR" if kind == "string" else kind) for kind in kinds} <= {type}

@@ -1,0 +1,78 @@
+"""Reads a list of dicts by JSON's rules, except that Python's own types stay what they are."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import re
+from collections.abc import Mapping, Sequence
+from datetime import date, time, timedelta
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+from msgspec.structs import replace
+
+from rowgate.engine.connection import Engine
+from rowgate.engine.sql import literal
+from rowgate.errors import SourceError
+from rowgate.sources.contract import FILE, ORDER, ROW, Needs, Reading
+from rowgate.sources.nested.plan import converted_shapes
+from rowgate.sources.nested.reader import read_lines
+from rowgate.sources.nested.shape import Shape, as_builtin, tally_texts
+from rowgate.sources.settle import Context
+from rowgate.sources.survey import Spelling
+from rowgate.spec.places import SourceSpec
+
+_BATCH = 5_000
+_NUMBER = "\ufdd0\ufdee"
+_tables = itertools.count()
+
+
+def _spelled(value: object) -> object:
+    if isinstance(value, Decimal):
+        return f"{_NUMBER}{value:f}"
+    if isinstance(value, date | time):
+        return value.isoformat() if value == value else None
+    if isinstance(value, timedelta):
+        return f"{value.days} days {value.seconds} seconds {value.microseconds} microseconds"
+    if isinstance(value, bytes):
+        return "".join(f"\\x{byte:02x}" for byte in value)
+    return str(value) if isinstance(value, UUID) else as_builtin(value)
+
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, default=_spelled)
+
+
+def read_dicts(engine: Engine, records: Sequence[Mapping[str, Any]], needs: Needs) -> Reading:
+    """Needs no scratch folder."""
+    root = Shape("The list")
+    root.add([record for record in records if isinstance(record, dict | Mapping)])
+    converted = set(converted_shapes(root, needs))
+    for shape in root.walk():
+        if shape.pending and shape not in converted:
+            shape.texts = [Spelling(shape.pending.total())]
+            shape.pending.clear()
+    tally_texts(engine, root, converted, SourceSpec())
+    rows = _numbered(records, 0)
+    if len(records) > _BATCH:
+        table = f"__rg_records_{next(_tables)}"
+        engine.run(f"CREATE TEMP TABLE {table} AS {rows}")
+        for start in range(_BATCH, len(records), _BATCH):
+            engine.run(f"INSERT INTO {table} {_numbered(records, start)}")
+        rows = f"FROM {table}"
+    rows = f"SELECT *, '' AS {FILE}, {ROW} AS {ORDER} FROM ({rows})"
+    read = read_lines(
+        engine, rows, root, needs, Context(SourceSpec(), guessing=False), trusted=root.count == len(records)
+    )
+    return replace(read, cheap_origin=True)
+
+
+def _numbered(records: Sequence[Mapping[str, Any]], start: int) -> str:
+    batch = records[start : start + _BATCH]
+    text = re.sub(f'"{_NUMBER}([^"]*)"', r"\1", "\n".join(map(_ENCODER.encode, batch)))
+    if not text.isascii() and re.search("[\ud800-\udfff]", text):
+        raise SourceError("A string in the list holds half of a surrogate pair.", "Decode it with its true encoding.")
+    numbers = f"range({start + 1}, {start + len(batch) + 1})"
+    lines = f"string_split({literal(text)}, chr(10))" if batch else "[]::VARCHAR[]"
+    return f"SELECT unnest({lines}) AS line, unnest({numbers}) AS {ROW}"

@@ -1,0 +1,203 @@
+"""Chooses a column's type and the conventions it is written in, from its tally and what the pipeline says of it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cache
+
+import duckdb
+from msgspec import Struct
+
+from rowgate.errors import SourceError
+from rowgate.sources import conversion, times
+from rowgate.sources.contract import Need, Use
+from rowgate.sources.conversion import Conversion, NumberStyle
+from rowgate.sources.numbers import Size
+from rowgate.sources.survey import Spelling, Tally
+from rowgate.spec.places import SourceSpec
+
+_OUR_TYPES = {"text": "VARCHAR", "integer": "BIGINT", "float": "DOUBLE", "decimal": "DECIMAL"}
+_UNCHANGED = {"boolean": "BOOLEAN", "date": "DATE", "timestamp": "TIMESTAMP", "instant": "TIMESTAMPTZ"}
+_STRAY_SHARE = 0.1
+"""A convention is settled if no more than this share of the cells that show one go against it. Those are flagged."""
+
+UNNAMED = Need()
+
+
+class Ambiguous(SourceError):
+    """The cells that were surveyed can be read in more than one way. If they are a sample, the rest may tell."""
+
+
+class Context(Struct, frozen=True):
+    options: SourceSpec
+    guessing: bool
+    """Whether the tallies are of a sample."""
+    point_is_usual: bool = True
+    """Whether `1.234` has a decimal point unless other cells say otherwise, as it does between commas and in JSON."""
+
+
+@cache
+def declared_type(declared: str) -> str:
+    """As the engine spells it. Bare `DECIMAL` stands for one that keeps every digit."""
+    name = _OUR_TYPES.get(declared.lower()) or str(duckdb.sqltype(declared))
+    return "TIMESTAMPTZ" if name == "TIMESTAMP WITH TIME ZONE" else name
+
+
+def is_converted(need: Need) -> bool:
+    """Whether the pipeline wants some type other than text, so that a cell may prove unreadable."""
+    if need.type:
+        return declared_type(need.type) != "VARCHAR"
+    wanted = need.uses & {Use.NUMBER, Use.TIME, Use.ORDERED, Use.BOOLEAN}
+    return bool(need.date_format or (wanted and Use.TEXT not in need.uses))
+
+
+def is_text(need: Need) -> bool:
+    return not is_converted(need) and bool(need.type or need.uses & {Use.TEXT, Use.SIZED})
+
+
+def settle(name: str, tally: Tally, need: Need, context: Context) -> Conversion:
+    if is_text(need):
+        return conversion.TEXT
+    if not is_converted(need):
+        return _holding_all(tally, context.options.decimal or ".")
+    type = declared_type(need.type) if need.type else None
+    if type == "BOOLEAN" or (not type and need.uses == {Use.BOOLEAN}):
+        return conversion.YES_OR_NO
+    if type in ("DATE", "TIMESTAMP", "TIMESTAMPTZ") or (not type and (need.date_format or Use.TIME in need.uses)):
+        return _time(name, tally, type, need, context)
+    if type:
+        is_number = type == "DECIMAL" or conversion.size_held(type)
+        return _number(name, tally, type, context) if is_number else conversion.other(type)
+    numeric = _count(each for each in tally if each.point or each.comma)
+    dated = _count(each for each in tally if each.day_first or each.month_first)
+    if dated > numeric:
+        return _time(name, tally, None, need, context)
+    if tally and all(each.plain == "boolean" for each in tally):
+        return conversion.YES_OR_NO
+    if Use.NUMBER in need.uses or 2 * numeric >= _count(each for each in tally if each.plain or each.example):
+        return _number(name, tally, None, context)
+    return Conversion("VARCHAR", by_majority=True)
+
+
+def _count(spellings: Iterable[Spelling]) -> int:
+    return sum(each.count for each in spellings)
+
+
+def _holding_all(tally: Tally, mark: str) -> Conversion:
+    kinds = {each.plain for each in tally}
+    if not kinds:
+        return conversion.EMPTY
+    if kinds <= {"integer", "decimal"}:
+        type = exact_type(tally, mark)
+        return conversion.unchanged(type, mark) if type else conversion.TEXT
+    kind = kinds.pop()
+    return conversion.unchanged(_UNCHANGED[kind]) if kind and not kinds else conversion.TEXT
+
+
+def _sizes(tally: Tally, mark: str) -> Counter[Size]:
+    sizes: Counter[Size] = Counter()
+    for each in tally:
+        if size := (each.point if mark == "." else each.comma):
+            sizes[size] += each.count
+    return sizes
+
+
+def exact_type(tally: Tally, mark: str = ".") -> str | None:
+    """The narrowest type that holds all the numbers, if one does."""
+    whole, scale = (max((size[part] for size in _sizes(tally, mark)), default=0) for part in (0, 1))
+    beyond_bigint = any(each.point == (19, 0) and not each.fits_bigint for each in tally)
+    if not scale and whole <= 19 and not beyond_bigint:
+        return "BIGINT"
+    return _decimal(whole, scale) if whole + scale <= 38 else None
+
+
+def _decimal(whole: int, scale: int) -> str:
+    return f"DECIMAL({18 if whole + scale <= 18 else 38},{scale})"
+
+
+def _roomiest_decimal(sizes: Counter[Size]) -> str:
+    """The decimal type that holds the most cells."""
+
+    def held(scale: int) -> list[Size]:
+        return [size for size in sizes if size[1] <= scale and size[0] + scale <= 38]
+
+    scales = sorted({0} | {min(scale, 38) for _, scale in sizes})
+    scale = max(scales, key=lambda scale: sum(sizes[size] for size in held(scale)))
+    return _decimal(max((whole for whole, _ in held(scale)), default=0), scale)
+
+
+def _number(name: str, tally: Tally, declared: str | None, context: Context) -> Conversion:
+    style = _number_style(name, tally, context)
+    if declared == "DECIMAL":
+        type = _roomiest_decimal(_sizes(tally, style.mark))
+    else:
+        type = declared or exact_type(tally, style.mark) or "DOUBLE"
+    can_widen = declared in (None, "DECIMAL")
+    return conversion.number(type, style, can_widen=can_widen, guessing=context.guessing, by_majority=not declared)
+
+
+def _number_style(name: str, tally: Tally, context: Context) -> NumberStyle:
+    signs = sorted({each.currency for each in tally if each.currency})
+    if len(signs) > 1:
+        raise SourceError(
+            f"`{name}` mixes currency signs ({', '.join(signs)}), so its amounts cannot be compared or added.",
+            "Give the currency a column of its own, or set `type: text` for this one under `columns`.",
+        )
+    currency = "".join(signs)
+    if context.options.decimal:
+        return NumberStyle(context.options.decimal, "", currency)
+    written = [each for each in tally if not each.native]
+    points = [each for each in written if each.point and not each.comma]
+    commas = [each for each in written if each.comma and not each.point]
+    either = [each for each in written if each.point and each.comma and each.point != each.comma]
+    usual = [each for each in either if context.point_is_usual and each.point and each.point[1] == 3]
+    if _prevails(points, commas):
+        return NumberStyle(".", "", currency)
+    if _prevails(commas, points) and _count(commas) >= _count(usual) * _STRAY_SHARE:
+        return NumberStyle(",", "", currency)
+    if not commas and len(either) == len(usual):
+        return NumberStyle(".", "," if context.point_is_usual else ".,", currency)
+    examples = [(points or usual)[0], commas[0]] if commas else [next(each for each in either if each not in usual)]
+    raise Ambiguous(
+        f"`{name}` does not show whether its decimal mark is a point or a comma: it has {_quoted(examples)}.",
+        'Set `decimal: "."` or `decimal: ","` on the source.',
+    )
+
+
+def _prevails(these: Tally, those: Tally) -> bool:
+    return bool(these) and _count(those) <= (_count(these) + _count(those)) * _STRAY_SHARE
+
+
+def _quoted(examples: Tally) -> str:
+    return " and ".join(f"`{each.example}`" for each in examples)
+
+
+def _time(name: str, tally: Tally, declared: str | None, need: Need, context: Context) -> Conversion:
+    format = need.date_format or context.options.date_format
+    dated = [each for each in tally if each.day_first or each.month_first]
+    directives = set((format or "").replace("%-", "%").replace("%", " %").split())
+    letters = {directive[1:2] for directive in directives if directive.startswith("%")}
+    if declared in ("DATE", "TIMESTAMPTZ"):
+        type = declared
+    elif letters & {"z", "Z"} or any(each.has_offset for each in dated):
+        type = "TIMESTAMPTZ"
+    else:
+        type = "TIMESTAMP" if declared or letters & set("HIMScXT") or any(each.has_clock for each in dated) else "DATE"
+    order = times.order_in(format) if format else _date_order(name, dated)
+    return conversion.time(type, order, format, can_widen=not declared, guessing=context.guessing, by_majority=False)
+
+
+def _date_order(name: str, dated: Tally) -> times.Order | None:
+    days = [each for each in dated if not each.month_first]
+    months = [each for each in dated if not each.day_first]
+    if _prevails(days, months):
+        return "%d %m"
+    if _prevails(months, days):
+        return "%m %d"
+    if examples := days[:1] + months[:1] or [each for each in dated if each.order_matters][:1]:
+        raise Ambiguous(
+            f"`{name}` does not show whether the day or the month comes first: it has {_quoted(examples)}.",
+            'Set `date_format` on the column or the source, such as "%d/%m/%Y" or "%m/%d/%Y".',
+        )
+    return None
