@@ -21,15 +21,22 @@ NOWHERE = Place()
 
 
 class RowgateError(Exception):
-    """Something could not be done."""
+    """Something could not be done. Whatever quotes the data goes in `detail`."""
 
-    def __init__(self, cause: str, fix: str = "", at: Place = NOWHERE) -> None:
-        super().__init__(cause, fix, at)
-        self.cause, self.fix, self.at = cause, fix, at
+    def __init__(self, cause: str, fix: str = "", at: Place = NOWHERE, detail: str = "") -> None:
+        super().__init__(cause, fix, at, detail)
+        self.cause, self.fix, self.at, self.detail = cause, fix, at, detail
 
     def __str__(self) -> str:
-        where = f"{self.at}: " if self.at.file else ""
-        return f"{where}{self.cause} {self.fix}".rstrip()
+        return self._sentences(self.cause, self.detail, self.fix)
+
+    @property
+    def public(self) -> str:
+        """The message without row values, for alerts and the ledger."""
+        return self._sentences(self.cause, self.fix)
+
+    def _sentences(self, *parts: str) -> str:
+        return (f"{self.at}: " if self.at.file else "") + " ".join(filter(None, parts))
 
 
 class Mistake(RowgateError):
@@ -48,6 +55,10 @@ class PipelineError(RowgateError):
 
 class SourceError(RowgateError):
     """The input cannot be read, or could be read in more than one way."""
+
+
+class DataError(RowgateError):
+    """A step cannot be carried out on this data."""
 
 
 class DestinationError(RowgateError):

@@ -2,21 +2,47 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
+from rowgate import sources
 from rowgate.destinations.base import Destination
+from rowgate.engine.connection import Engine, QueryError
+from rowgate.engine.plan import Measured, Plan
+from rowgate.engine.rows import Rows
+from rowgate.errors import DataError, Mistake, PipelineError, RowgateError
+from rowgate.expressions import lockdown
+from rowgate.expressions.binding import Scope
+from rowgate.expressions.memory import Memory
+from rowgate.expressions.naming import NoSuchColumn
+from rowgate.expressions.parsing import name_of, parse
+from rowgate.expressions.probe import Probe
+from rowgate.expressions.vocabulary import HISTORY
 from rowgate.history import History, Metric
+from rowgate.judging import OneByOne, judge, raise_if_not_the_datas_fault
 from rowgate.results import Result
-from rowgate.sources.contract import Input
+from rowgate.sources.contract import Input, Needs, Reading
 from rowgate.spec.document import Document
 from rowgate.spec.values import Scalar
+from rowgate.steps import failures as failure_rows
+from rowgate.steps import plan_steps
+from rowgate.steps.emptiness import has_readable_row, with_null_columns
+from rowgate.steps.flow import Flow
+from rowgate.steps.needs import needs_of
+from rowgate.steps.source import GuessedWrong
+from rowgate.steps.tables import load_table
 
 Watcher = Callable[[Callable[[], float | None]], None]
 """Is handed a function that tells, from any thread, what share of the work is done."""
+
+Reader = Callable[[Needs, bool], Reading]
+"""Reads the source for the given needs: from a sample, or thoroughly."""
 
 
 class Arguments(Struct, frozen=True, kw_only=True):
@@ -39,7 +65,10 @@ class Evaluation(Struct, frozen=True):
 
 
 def uses_history(document: Document) -> bool:
-    raise NotImplementedError
+    mentions = [one for one in document.expressions if any(word in one.text.lower() for word in HISTORY)]
+    with suppress(Mistake):
+        return any(name_of(node) in HISTORY for expression in mentions for node in parse(expression).walk())
+    return False
 
 
 def evaluate(
@@ -55,4 +84,132 @@ def evaluate(
 
     `failures` gets every row or group that a rule or check failed on.
     """
-    raise NotImplementedError
+    with engine_for(document, arguments, scratch, [*destinations, *filter(None, [failures])]) as engine:
+        if watch:
+            watch(engine.progress)
+        evaluator = Evaluator(document, arguments, engine, destinations, wants_failures=failures is not None)
+        evaluation = evaluator.evaluate(
+            lambda needs, thorough: sources.read(engine, arguments.source, needs, thorough=thorough)
+        )
+        if failures:
+            failure_rows.write(evaluator.flow, evaluator.reached, evaluation.result, failures)
+        return evaluation
+
+
+def engine_for(
+    document: Document, arguments: Arguments, scratch: Path | None, outputs: Sequence[Destination] = ()
+) -> Engine:
+    files = [file.path for source in (arguments.source, *arguments.tables.values()) for file in source.files]
+    return Engine(
+        timezone=document.spec.timezone.text, scratch=scratch, files=[*files, *(one.staged for one in outputs)]
+    )
+
+
+class Evaluator:
+    """After `evaluate`, `flow` holds the rows at every step and `reached` names the steps that ran."""
+
+    flow: Flow
+    reached: list[str]
+
+    def __init__(
+        self,
+        document: Document,
+        arguments: Arguments,
+        engine: Engine,
+        destinations: Sequence[Destination] = (),
+        wants_failures: bool = False,
+    ) -> None:
+        self._document, self._arguments, self._engine = document, arguments, engine
+        self._destinations = {destination.target.step: destination for destination in destinations}
+        self._wants_failures = wants_failures
+        self._mistakes = [*document.mistakes, *lockdown.mistakes_in(document)]
+        self.needs = needs_of(document.spec, arguments.vars, engine, self._mistakes)
+        self._tables: Mapping[str, Rows] | None = None
+
+    def evaluate(self, read: Reader) -> Evaluation:
+        """Types guessed from a sample are verified during the one scan. On a miss the source is surveyed in full."""
+        try:
+            with suppress(GuessedWrong):
+                try:
+                    self.plan(read(self.needs["source"], False))
+                    return self._conclude(self._measure())
+                except (QueryError, PipelineError) as error:
+                    self._raise_unless_a_guess_could_be_the_cause(error)
+            return self._evaluate_thoroughly(read)
+        except RowgateError as error:
+            raise (
+                PipelineError(self._mistakes) if self._mistakes and not isinstance(error, PipelineError) else error
+            ) from None
+
+    def plan(self, reading: Reading) -> Flow:
+        """Binds every step to the columns that the source has, and raises all the mistakes there are."""
+        self.flow = self._planned(reading)
+        lacks_columns = any(isinstance(mistake, NoSuchColumn) for mistake in self.flow.mistakes)
+        if lacks_columns and not has_readable_row(reading, self._engine):
+            self.flow = self._planned(with_null_columns(reading, self.needs["source"], self._engine))
+        known_lines = {mistake.at for mistake in self._mistakes}
+        if mistakes := [*self._mistakes, *(one for one in self.flow.mistakes if one.at not in known_lines)]:
+            raise PipelineError(mistakes)
+        return self.flow
+
+    def _raise_unless_a_guess_could_be_the_cause(self, error: QueryError | PipelineError) -> None:
+        if isinstance(error, QueryError):
+            return raise_if_not_the_datas_fault(error, self._engine, self._destinations.values())
+        if self._mistakes:
+            raise error
+        return None
+
+    def _evaluate_thoroughly(self, read: Reader) -> Evaluation:
+        try:
+            self.plan(read(self.needs["source"], True))
+            try:
+                return self._conclude(self._measure())
+            except QueryError as error:
+                raise_if_not_the_datas_fault(error, self._engine, self._destinations.values())
+            evaluation = self._conclude(OneByOne(self.flow))
+            if evaluation.result.status == "published":
+                self.flow.plan.execute(self._engine, [], self.flow.plan.writes)
+            return evaluation
+        except QueryError as error:
+            raise_if_not_the_datas_fault(error, self._engine, self._destinations.values())
+            raise DataError("The run failed on this data.", "Nothing was published.", detail=error.cause) from None
+
+    def _planned(self, reading: Reading) -> Flow:
+        spec, arguments, plan = self._document.spec, self._arguments, Plan()
+        if self._tables is None:
+            self._tables = {
+                name.lower(): load_table(self._engine, name, table, self.needs[name.lower()])
+                for name, table in arguments.tables.items()
+            }
+        scope = Scope(
+            plan=plan,
+            probe=Probe(self._engine),
+            memory=Memory(arguments.history, arguments.now.astimezone(ZoneInfo(spec.timezone.text)), plan),
+            variables={**spec.vars, **arguments.vars},
+            now=arguments.now,
+            grades=spec.grades,
+            tables=dict(self._tables),
+            numbers=itertools.count(),
+        )
+        flow = Flow(
+            spec=spec,
+            engine=self._engine,
+            scope=scope,
+            destinations=self._destinations,
+            cheap_origin=reading.cheap_origin,
+            wants_failures=self._wants_failures,
+        )
+        plan_steps(reading, flow)
+        return flow
+
+    def _measure(self) -> Measured:
+        plan = self.flow.plan
+        return plan.execute(self._engine, plan.measures, plan.writes)
+
+    def _conclude(self, measured: Measured) -> Evaluation:
+        arguments = self._arguments
+        result = Result(
+            pipeline=self._document.spec.name.text, status="published", now=arguments.now, source=arguments.source.label
+        )
+        self.reached = judge(self.flow, measured, result, arguments.opened)
+        return Evaluation(result, self.flow.scope.memory.metrics(measured) if result.status == "published" else {})

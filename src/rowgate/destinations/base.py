@@ -8,6 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from rowgate.engine.plan import Write
 from rowgate.spec.places import DestinationSpec
 
 StagedFormat = Literal["parquet", "csv", "tsv", "ndjson", "json"]
@@ -23,6 +24,8 @@ class Target(Struct, frozen=True):
     run: str
     scratch: Path
     """The run's private folder. It lasts until every destination has committed or discarded."""
+    timezone: str = "UTC"
+    """What a time with no offset means, for a destination that stores instants."""
 
 
 class Destination(ABC):
@@ -37,9 +40,14 @@ class Destination(ABC):
     staged: Path
     """A local file that consumers cannot see. Its name follows from the target alone."""
     format: StagedFormat
+    compression: str | None = None
 
     def __init__(self, target: Target) -> None:
         self.target = target
+
+    def write(self, sql: str) -> Write:
+        """How the engine is to put the rows of a query into `staged`."""
+        return Write(sql, self.staged, self.format, self.compression)
 
     @abstractmethod
     def holds_data(self) -> bool:

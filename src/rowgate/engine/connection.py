@@ -25,8 +25,8 @@ class QueryError(RowgateError):
     """DuckDB refused a query. Callers add which rule or step it came from."""
 
     def __init__(self, error: duckdb.Error) -> None:
-        self.kind, self.detail = type(error), str(error)
-        reason = re.split(r"\n\n|\n\s*(?:LINE \d|Candidate|Did you mean)", self.detail)[0]
+        self.kind, self.report = type(error), str(error)
+        reason = re.split(r"\n\n|\n\s*(?:LINE \d|Candidate|Did you mean)", self.report)[0]
         reason = re.sub(r"^(?:[A-Z][\w ]+ Error: )+", "", reason)
         reason = re.sub(r"\s*You might need to add explicit type casts\.", "", " ".join(reason.split()))
         super().__init__(reason if reason.endswith((".", "?")) else reason.rstrip("!") + ".")
@@ -77,9 +77,13 @@ class Engine:
             relation = self._connection.sql(sql)
             return dict(zip(relation.columns, relation.types, strict=True))
 
+    def type_named(self, name: str) -> Type:
+        with self._errors():
+            return self._connection.sqltype(name)
+
     def arrow(self, sql: str) -> pyarrow.Table:
         with self._errors():
-            return self._connection.execute(sql).to_arrow_table()
+            return self._connection.sql(sql).to_arrow_table()
 
     def register(self, name: str, arrow: object) -> None:
         """Makes an Arrow table, dataset or stream a view."""

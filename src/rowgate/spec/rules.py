@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import ClassVar, Literal
 
 from rowgate.errors import Mistake, Place
-from rowgate.spec.values import Amount, Expression, Name, Query, Section
+from rowgate.spec.values import Amount, Expression, Key, Name, Query, Section
 
 IfNull = Literal["pass", "fail"]
 Severity = Literal["warning", "error"]
@@ -61,7 +61,7 @@ class CheckSpec(Section, frozen=True, kw_only=True):
     tolerance: Amount | None = None
     allow: Amount | None = None
     where: Expression | None = None
-    by: tuple[Expression, ...] = ()
+    by: tuple[Key, ...] = ()
     if_null: IfNull | None = None
     prompt: str | None = None
     description: str | None = None
@@ -78,7 +78,7 @@ class TotalSpec(Section, frozen=True, kw_only=True):
 
     of: Expression
     control: Query | None = None
-    by: tuple[Expression, ...] = ()
+    by: tuple[Key, ...] = ()
     tolerance: Amount | None = None
     description: str | None = None
     why: str | None = None

@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 from rowgate.errors import Mistake
 from rowgate.spec.places import DestinationSpec
 from rowgate.spec.rules import CheckSpec, IfNull, RuleSpec, Severity
-from rowgate.spec.values import Expression, Name, Query, Section
+from rowgate.spec.values import Expression, Key, Name, Query, Section
 
 
 class Step(Section, frozen=True, kw_only=True):
@@ -90,7 +90,7 @@ class LookupStep(ChangingStep, frozen=True, kw_only=True):
 
 
 class Group(Section, frozen=True, kw_only=True):
-    by: tuple[Name, ...] = ()
+    by: tuple[Key, ...] = ()
     values: dict[str, Expression]
     pivot: Name | None = None
 

@@ -53,6 +53,10 @@ class Expression(Spelled, frozen=True):
     """One SQL expression."""
 
 
+class Key(Expression, frozen=True):
+    """What rows are grouped by: a column's name as it stands, or a call such as `year(day)`."""
+
+
 class Query(Expression, frozen=True):
     """A SELECT, or an expression that stands for one value."""
 
@@ -76,5 +80,5 @@ class Amount(Spelled, frozen=True):
         number = Decimal(self.text.rstrip("% "))
         return number.scaleb(-2) if self.is_share else number
 
-    def out_of(self, whole: int) -> Decimal:
+    def out_of(self, whole: int | Decimal) -> Decimal:
         return self.number * whole if self.is_share else self.number

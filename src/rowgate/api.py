@@ -1,0 +1,71 @@
+"""`load()` and `Pipeline`: the one entry that the command line, the web app and users' programs share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import datetime
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rowgate import run as running
+from rowgate.errors import PipelineError, RowgateError
+from rowgate.expressions import lockdown
+from rowgate.spec.document import Document, read_dict, read_file
+
+if TYPE_CHECKING:
+    from rowgate.evaluation import Watcher
+    from rowgate.frames import Checked, Frame
+    from rowgate.results import Result
+
+
+def load(pipeline: str | PathLike[str] | Mapping[str, Any]) -> Pipeline:
+    """Reads a pipeline from its file, or from a dict whose paths start at the current folder.
+
+    Raises `PipelineError` with every mistake that it has.
+    """
+    document = read_dict(pipeline, Path.cwd()) if isinstance(pipeline, Mapping) else read_file(Path(pipeline))
+    if mistakes := [*document.mistakes, *lockdown.mistakes_in(document)]:
+        raise _with_mistakes_in_columns(document, PipelineError(mistakes))
+    return Pipeline(document)
+
+
+def _with_mistakes_in_columns(document: Document, error: PipelineError) -> PipelineError:
+    """If the source is a local file, its columns show the rest, and the user is spared a second round."""
+    locations = [
+        source.location.text for source in (document.spec.source, *document.spec.tables.values()) if source.location
+    ]
+    if document.spec.source.location and not any(text == "-" or ":" in text or "$" in text for text in locations):
+        try:
+            running.run(document, dry_run=True)
+        except PipelineError as fuller:
+            return PipelineError([*error.mistakes, *fuller.mistakes])
+        except RowgateError:
+            pass
+    return error
+
+
+class Pipeline:
+    def __init__(self, document: Document) -> None:
+        self.document = document
+
+    def run(
+        self,
+        *,
+        source: str | PathLike[str] | None = None,
+        vars: Mapping[str, object] = {},
+        now: datetime | str | None = None,
+        dry_run: bool = False,
+        watch: Watcher | None = None,
+    ) -> Result:
+        """What `rowgate run` does. A closed gate is a result with the status `paused`, not an exception."""
+        location = None if source is None else str(source)
+        return running.run(self.document, source=location, vars=vars, now=now, dry_run=dry_run, watch=watch)
+
+    def validate(
+        self, frame: Frame, *, vars: Mapping[str, object] = {}, now: datetime | str | None = None
+    ) -> Checked[Frame]:
+        """Runs the steps on rows in memory, with no state and no output. They come back as the kind that went in."""
+        from rowgate import frames
+
+        return frames.validate(self.document, frame, vars, now)

@@ -1,0 +1,29 @@
+"""`rowgate run`."""
+
+from __future__ import annotations
+
+import click
+
+import rowgate
+from rowgate.cli import options, summary
+from rowgate.cli.progress import progress_bar
+
+
+@click.command()
+@options.pipeline
+@click.option("--source", metavar="LOCATION", help="Read this instead of the pipeline's source; - is standard input.")
+@options.variables
+@click.option("--now", metavar="TIME", help="What now() stands for, such as 2026-03-09T08:00:00Z.")
+@click.option("--dry-run", is_flag=True, help="Judge only: publish, send and record nothing.")
+@options.memory
+@options.threads
+@options.as_json
+def run(
+    pipeline: str, source: str | None, variables: dict[str, str], now: str | None, dry_run: bool, as_json: bool
+) -> None:
+    """Flag rows, judge checks, and publish if every gate passes."""
+    loaded = rowgate.load(pipeline)
+    with progress_bar(loaded.document.spec.name.text) as watch:
+        result = loaded.run(source=source, vars=variables, now=now, dry_run=dry_run, watch=watch)
+    summary.report(result, pipeline, as_json)
+    summary.exit_if_paused(result)

@@ -1,0 +1,54 @@
+"""From the flags that rows carry hidden to the columns that users get: the names, `is_anomaly` and the grade."""
+
+from __future__ import annotations
+
+from rowgate.engine.rows import Flag, Rows
+from rowgate.engine.sql import any_true, literal, quote
+from rowgate.spec.pipeline import Grades
+
+FLAGS, IS_ANOMALY, RAW_RECORD = "anomaly_flags", "is_anomaly", "raw_record"
+UNDECIDED, MALFORMED_RECORD = "UNDECIDED", "MALFORMED_RECORD"
+
+
+def all_flags(rows: Rows) -> list[Flag]:
+    return [*rows.flags, Flag(UNDECIDED, any_true(rows.undecided))] if rows.undecided else list(rows.flags)
+
+
+def is_flagged(rows: Rows) -> str:
+    inherited = [f"len({quote(rows.inherited)}) > 0"] if rows.inherited else []
+    return any_true([*inherited, *(flag.raised for flag in all_flags(rows))])
+
+
+def has_flag(rows: Rows, name: str) -> str:
+    inherited = [f"list_contains({quote(rows.inherited)}, {literal(name)})"] if rows.inherited else []
+    return any_true([*inherited, *(flag.raised for flag in all_flags(rows) if flag.name == name)])
+
+
+def flag_names(rows: Rows) -> str:
+    """The list of names. Building a list is slow, so callers do it for flagged rows only."""
+    slots = ", ".join(f"CASE WHEN {flag.raised} THEN {literal(flag.name)} END" for flag in all_flags(rows))
+    own = f"list_filter([{slots}]::VARCHAR[], lambda name: name IS NOT NULL)"
+    return f"list_concat({quote(rows.inherited)}, {own})" if rows.inherited else own
+
+
+def graded(rows: Rows, grades: Grades, flagged: str | None = None) -> dict[str, str]:
+    """SQL for each of the three columns. `flagged` names a column that already holds `is_flagged`."""
+    flagged = flagged or is_flagged(rows)
+    clean, warning, review = map(literal, grades.labels)
+    errors = [flag.raised for flag in rows.flags if flag.is_error]
+    errors += [quote(rows.inherited_error)] if rows.inherited_error else []
+    counts = [f"{flag.raised}::INTEGER" for flag in all_flags(rows)]
+    counts += [f"len({quote(rows.inherited)})"] if rows.inherited else []
+    serious = any_true([*errors, f"{_sum(counts)} > 1"])
+    return {
+        FLAGS: f"CASE WHEN {flagged} THEN {flag_names(rows)} ELSE []::VARCHAR[] END",
+        IS_ANOMALY: flagged,
+        grades.column: f"CASE WHEN NOT {flagged} THEN {clean} WHEN {serious} THEN {review} ELSE {warning} END",
+    }
+
+
+def _sum(terms: list[str]) -> str:
+    """Added in halves: a chain of hundreds would pass the engine's limit on depth."""
+    if len(terms) < 2:
+        return terms[0] if terms else "0"
+    return f"({_sum(terms[: len(terms) // 2])} + {_sum(terms[len(terms) // 2 :])})"

@@ -1,0 +1,90 @@
+"""Asks the engine for the type of an expression, or of any part of one, without touching the data."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+
+import duckdb
+from sqlglot import exp
+
+from rowgate.engine.connection import Engine, QueryError, Type
+from rowgate.engine.sql import quote
+from rowgate.errors import Mistake, suggest
+from rowgate.expressions.parsing import Tree, to_sql
+from rowgate.expressions.vocabulary import OURS
+
+_HIDDEN = re.compile(r'"(__rg_\w+)"')
+
+
+class Probe:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self.hidden: dict[str, Type] = {}
+        """The types of hidden columns. One that is not listed is a boolean."""
+        self.stages: dict[str, Mapping[str, Type]] = {}
+        """The visible columns of the stages that subqueries name."""
+        self._answers: dict[str, dict[str, Type]] = {}
+
+    def type_of(self, node: Tree, columns: Mapping[str, Type]) -> Type | None:
+        """None where the part cannot stand alone; the whole is examined later."""
+        if isinstance(node, exp.Literal) and (node.is_string or (len(node.name) < 10 and node.is_int)):
+            return duckdb.sqltypes.VARCHAR if node.is_string else duckdb.sqltypes.INTEGER
+        if isinstance(node, exp.Column) and not node.find_ancestor(exp.Query) and node.name.lower() in columns:
+            return columns[node.name.lower()]
+        try:
+            return self.of_sql(_standing_alone(node), columns)
+        except QueryError:
+            return None
+
+    def of_sql(self, sql: str, columns: Mapping[str, Type], by: Sequence[str] = ()) -> Type:
+        """`columns` is by name in lower case."""
+        grouping = f" GROUP BY {', '.join(by)}" if by else ""
+        lowered = (sql + grouping).lower()
+        named = {name: kind for name, kind in columns.items() if name.replace('"', '""') in lowered}
+        rows = self._empty(named, sql + grouping)
+        return self.columns_of(f"SELECT {sql} AS __rg_value FROM ({rows}) AS data{grouping}")["__rg_value"]
+
+    def columns_of(self, query: str) -> dict[str, Type]:
+        stages = [f"{name} AS ({self._empty(self.stages[name], query)})" for name in self.stages if name in query]
+        query = f"WITH {', '.join(stages)} SELECT * FROM ({query})" if stages else query
+        if query not in self._answers:
+            self._answers[query] = self._engine.columns_of(query)
+        return self._answers[query]
+
+    def explain(self, error: QueryError, text: str) -> Mistake:
+        """The engine's refusal of the user's `text`, with the likely fix."""
+        if function := re.search(r"Function with name \"?(\w+)\"? does not exist", error.report):
+            known = [name for (name,) in self._engine.run("SELECT DISTINCT function_name FROM duckdb_functions()")]
+            fix = suggest(function[1], [*OURS, *known])
+            return Mistake(f"There is no function `{function[1]}`.", fix if fix.startswith("Did") else "")
+        if missing := re.search(r'(?:column|column named|key) "(.+?)"', error.cause):
+            offered = re.search(r"Candidate (?:bindings|Entries):? (.*)", error.report)
+            names = [name.split(".")[-1] for name in re.findall(r'"(.+?)"', offered[1])] if offered else []
+            if names or "not found" in error.cause:
+                fix = suggest(missing[1], [name for name in names if not name.startswith("__rg_")])
+                return Mistake(f"There is no column or field `{missing[1]}` for `{text}`.", fix)
+        typed = re.search("No function matches|Cannot (compare|mix)|cast", error.cause)
+        fix = "Declare the column's `type` under `columns`, or cast it." if typed else ""
+        return Mistake(f"Cannot work out `{text}`: {error.cause}", fix)
+
+    def _empty(self, columns: Mapping[str, Type], sql: str) -> str:
+        hidden = {name: self.hidden.get(name, "BOOLEAN") for name in _HIDDEN.findall(sql)}
+        nulls = [f"CAST(NULL AS {kind}) AS {quote(name)}" for name, kind in {**columns, **hidden}.items()]
+        return f"SELECT {', '.join(nulls) or 'NULL AS __rg_none'}"
+
+
+def _standing_alone(node: Tree) -> str:
+    """SQL of the same type as the node, inside whichever lambdas and SELECTs give its names their meaning."""
+    sql = to_sql(node)
+    while parent := node.parent:
+        if isinstance(parent, exp.Lambda) and isinstance(parent.parent, exp.Anonymous):
+            parameters = ", ".join(map(to_sql, parent.expressions))
+            sql = f"list_transform({to_sql(parent.parent.expressions[0])}, lambda {parameters}: {sql})[1]"
+        elif isinstance(parent, exp.Query) and not isinstance(parent, exp.Subquery):
+            inside_source = node.arg_key in ("from_", "with_")
+            clauses = [] if inside_source else [parent.args.get("from_"), *(parent.args.get("joins") or [])]
+            start = to_sql(parent.args["with_"]) if parent.ctes else ""
+            sql = f"({start} SELECT {sql} {' '.join(to_sql(clause) for clause in clauses if clause)})"
+        node = parent
+    return sql

@@ -1,0 +1,185 @@
+"""Each kind of frame: how it is read, and how it is put together again. None of them is imported unless given."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from rowgate import sources
+from rowgate.engine.connection import Engine
+from rowgate.engine.rows import Column
+from rowgate.errors import SourceError
+from rowgate.sources.contract import ROW, Needs, Reading
+from rowgate.spec.pipeline import PipelineSpec
+
+
+class Adapter(ABC):
+    def __init__(self, frame: Any) -> None:
+        self.frame = frame
+
+    def read(self, engine: Engine, needs: Needs) -> Reading:
+        table = self.to_arrow()
+        lowered = [name.lower() for name in table.column_names]
+        for name in (name for name in table.column_names if lowered.count(name.lower()) > 1):
+            raise SourceError(f"The frame has several columns called `{name}`.", "Rename them; case does not count.")
+        engine.register("__rg_frame", table if table.num_columns else pa.table({"anomaly_flags": pa.nulls(0)}))
+        return sources.read_table(engine, "__rg_frame", needs)
+
+    def has_as_given(self, column: Column, spec: PipelineSpec) -> bool:
+        return column.as_given
+
+    def assemble(self, computed: pa.Table, given: Mapping[str, str], names: Sequence[str]) -> Any:
+        """`computed` holds the new columns and each row's position; `given` maps the rest to the frame's own."""
+        if ROW not in computed.column_names:
+            return self.combine(None, computed, given, names)
+        positions = computed[ROW].combine_chunks()
+        whole = len(positions) == len(self.frame) and _counts_up(positions)
+        return self.combine(self.frame if whole else self.take(positions), computed.drop_columns(ROW), given, names)
+
+    def none_of(self, rows: Any) -> Any:
+        return rows[:0]
+
+    @abstractmethod
+    def to_arrow(self) -> pa.Table: ...
+
+    @abstractmethod
+    def take(self, positions: pa.Array) -> Any: ...
+
+    @abstractmethod
+    def combine(self, taken: Any, computed: pa.Table, given: Mapping[str, str], names: Sequence[str]) -> Any: ...
+
+    @abstractmethod
+    def concatenate(self, frames: list[Any]) -> Any: ...
+
+
+def _counts_up(positions: pa.Array) -> bool:
+    return bool(positions.equals(pa.arange(0, len(positions))))
+
+
+class Arrow(Adapter):
+    def to_arrow(self) -> pa.Table:
+        return pa.table(self.frame)
+
+    def take(self, positions: pa.Array) -> Any:
+        return self.frame.take(positions)
+
+    def combine(self, taken: Any, computed: pa.Table, given: Mapping[str, str], names: Sequence[str]) -> Any:
+        columns = [taken[given[name]] if name in given else computed[name] for name in names]
+        fields = [taken.schema.field(given[n]).with_name(n) if n in given else computed.schema.field(n) for n in names]
+        return self._like_frame(pa.Table.from_arrays(columns, schema=pa.schema(fields, self.frame.schema.metadata)))
+
+    def concatenate(self, frames: list[Any]) -> Any:
+        return self._like_frame(pa.concat_tables(map(pa.table, frames), promote_options="permissive"))
+
+    def _like_frame(self, table: pa.Table) -> Any:
+        if isinstance(self.frame, pa.Table):
+            return table
+        return pa.RecordBatch.from_arrays([column.combine_chunks() for column in table.columns], schema=table.schema)
+
+
+class Polars(Adapter):
+    def __init__(self, frame: Any) -> None:
+        import polars
+
+        self._polars, self._lazy = polars, isinstance(frame, polars.LazyFrame)
+        super().__init__(frame.collect() if self._lazy else frame)
+
+    def to_arrow(self) -> pa.Table:
+        return pa.table(self.frame)
+
+    def take(self, positions: pa.Array) -> Any:
+        return self.frame[self._polars.Series(positions)]
+
+    def combine(self, taken: Any, computed: pa.Table, given: Mapping[str, str], names: Sequence[str]) -> Any:
+        new = self._polars.DataFrame(computed)
+        frame = self._polars.DataFrame(
+            [taken[given[name]].alias(name) if name in given else new[name] for name in names]
+        )
+        return frame.lazy() if self._lazy else frame
+
+    def concatenate(self, frames: list[Any]) -> Any:
+        return self._polars.concat(frames, how="diagonal_relaxed")
+
+
+class Pandas(Adapter):
+    def __init__(self, frame: Any) -> None:
+        import pandas
+
+        super().__init__(frame)
+        self._pandas, self._labels = pandas, {str(label): label for label in frame.columns}
+
+    def to_arrow(self) -> pa.Table:
+        return pa.table([self._array(series) for _, series in self.frame.items()], list(map(str, self.frame.columns)))
+
+    def take(self, positions: pa.Array) -> Any:
+        return self.frame.iloc[positions.to_numpy()]
+
+    def combine(self, taken: Any, computed: pa.Table, given: Mapping[str, str], names: Sequence[str]) -> Any:
+        new = computed.to_pandas(types_mapper=self._dtype)
+        new.index = new.index if taken is None else taken.index
+        columns = [taken[self._labels[given[name]]] if name in given else new[name] for name in names]
+        return self._pandas.DataFrame(
+            {self._labels.get(name, name): series.array for name, series in zip(names, columns, strict=True)},
+            index=new.index,
+            copy=False,
+        )
+
+    def concatenate(self, frames: list[Any]) -> Any:
+        return self._pandas.concat(frames)
+
+    def none_of(self, rows: Any) -> Any:
+        return rows.iloc[:0]
+
+    def _dtype(self, kind: pa.DataType) -> Any:
+        """By default pandas would turn integers with a gap into floats, and each list of flags into an array."""
+        nullable = pa.types.is_integer(kind) or pa.types.is_nested(kind)
+        return self._pandas.ArrowDtype(kind) if nullable else None
+
+    def _array(self, series: Any) -> pa.Array:
+        """A column of mixed objects is read as text, like a cell of a file."""
+        try:
+            return pa.array(series, from_pandas=True)
+        except (pa.ArrowException, OverflowError):
+            return pa.array(series.astype("string"), from_pandas=True)
+
+
+class Records(Adapter):
+    def read(self, engine: Engine, needs: Needs) -> Reading:
+        return sources.read_records(engine, self.frame, needs)
+
+    def has_as_given(self, column: Column, spec: PipelineSpec) -> bool:
+        return column.as_given
+
+    def to_arrow(self) -> pa.Table:
+        raise NotImplementedError
+
+    def take(self, positions: pa.Array) -> Any:
+        return [self.frame[position] for position in positions.to_pylist()]
+
+    def combine(self, taken: Any, computed: pa.Table, given: Mapping[str, str], names: Sequence[str]) -> Any:
+        new = computed.to_pylist()
+        if taken is None:
+            return new
+        records = [record if isinstance(record, Mapping) else {} for record in taken]
+        return [
+            {name: record.get(given[name]) if name in given else values[name] for name in names}
+            for record, values in zip(records, new, strict=True)
+        ]
+
+    def concatenate(self, frames: list[Any]) -> Any:
+        return [record for frame in frames for record in frame]
+
+
+def adapter_for(frame: Any) -> Adapter:
+    libraries = {kind.__module__.partition(".")[0] for kind in type(frame).__mro__}
+    if isinstance(frame, list | tuple):
+        return Records(list(frame))
+    if isinstance(frame, pa.Table | pa.RecordBatch):
+        return Arrow(frame)
+    if hasattr(frame, "dtypes" if "pandas" in libraries else "lazy") and getattr(frame, "ndim", 2) == 2:
+        return Pandas(frame) if "pandas" in libraries else Polars(frame)
+    fix = "Give a pandas or Polars frame, an Arrow table, or a list of dicts."
+    raise SourceError(f"Cannot validate a {type(frame).__name__}.", fix)

@@ -1,0 +1,87 @@
+"""`check`: verdicts on the data set as a whole."""
+
+from __future__ import annotations
+
+import re
+
+from msgspec.structs import replace
+from sqlglot import exp
+
+from rowgate.engine.connection import QueryError
+from rowgate.engine.plan import Measured
+from rowgate.engine.rows import Rows
+from rowgate.errors import Mistake
+from rowgate.expressions.parsing import columns_outside_aggregates, is_aggregate, own_nodes, parse, to_sql
+from rowgate.results import CheckResult, Result
+from rowgate.spec.rules import CheckSpec
+from rowgate.spec.steps import CheckStep
+from rowgate.steps.check.each import plan_each_group, plan_each_row
+from rowgate.steps.check.planned import Check, Judge
+from rowgate.steps.check.whole import plan_whole
+from rowgate.steps.flow import Flow
+
+
+def plan_check(step: CheckStep, rows: Rows, flow: Flow) -> Rows:
+    """The rows pass through untouched: what a check needs is worked out on a branch."""
+    judges: dict[str, Judge] = {}
+    by_row: list[Check] = []
+    for name, spec in step.check.items():
+        with flow.noting_mistakes():
+            if spec.expect:
+                check = Check(name, spec, spec.expect, spec.if_null or step.if_null)
+                if _is_about_rows(spec):
+                    by_row.append(check)
+                elif spec.by:
+                    judges[name] = plan_each_group(check, rows, flow)
+                elif spec.allow:
+                    fix = "Use `tolerance` to widen a comparison of aggregates, or add `by`."
+                    raise Mistake("`allow` counts rows or groups, and this check has neither.", fix, spec.allow.at)
+                else:
+                    judges[name] = plan_whole(check, rows, flow)
+    judges |= plan_each_row(by_row, rows, flow)
+    waiting = {name: _not_run(name, spec, step) for name, spec in step.check.items()}
+
+    def conclude(measured: Measured, result: Result) -> None:
+        for name, check in waiting.items():
+            try:
+                result.checks.append(judges[name](measured, check))
+            except QueryError as error:
+                result.checks.append(replace(check, status="failed", message=_without_values(error)))
+
+    flow.report(conclude, behind_gate=lambda result: result.checks.extend(waiting.values()))
+    return rows
+
+
+def _is_about_rows(spec: CheckSpec) -> bool:
+    assert spec.expect
+    keys = {
+        to_sql(node).lower().strip('"')
+        for key in spec.by
+        for node in own_nodes(parse(key))
+        if isinstance(node, exp.Column)
+    }
+    tree = parse(spec.expect)
+    over_rows = any(isinstance(node, exp.Window) and not spec.by for node in own_nodes(tree, is_aggregate))
+    return over_rows or any(to_sql(node).lower().strip('"') not in keys for node in columns_outside_aggregates(tree))
+
+
+def _not_run(name: str, spec: CheckSpec, step: CheckStep) -> CheckResult:
+    margin = spec.tolerance or spec.allow
+    return CheckResult(
+        name,
+        "not_run",
+        message="It is behind a closed gate.",
+        step=step.name,
+        gate=step.name if step.on_fail == "pause" else None,
+        expression=" ".join(str(spec.expect).split()),
+        tolerance=margin.text if margin else None,
+        description=spec.description or spec.prompt,
+        why=spec.why,
+        approved_by=spec.approved_by,
+    )
+
+
+def _without_values(error: QueryError) -> str:
+    """The message goes into alerts, and the engine quotes the cell that it stumbled on."""
+    cause = re.split(r"""["'(:]|\d""", error.cause)[0].rstrip(" .")
+    return f"It cannot be worked out on this data. {cause}. Try `try_cast`, or narrow it with `where`."

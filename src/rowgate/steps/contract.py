@@ -1,0 +1,134 @@
+"""`columns`: each key of the contract is one row rule."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from datetime import datetime
+
+from sqlglot import exp
+
+from rowgate.engine.kinds import NUMBERS, TEXTS
+from rowgate.engine.rows import Column
+from rowgate.engine.sql import literal
+from rowgate.errors import Mistake, suggest
+from rowgate.expressions import formats, lockdown
+from rowgate.expressions.functions import flag_name
+from rowgate.expressions.parsing import Tree, column, fill, parse, tree_of
+from rowgate.expressions.uses import NOTHING, NUMBER, ORDERED, TEXT, TIME, Wanted
+from rowgate.spec.rules import ColumnSpec
+from rowgate.spec.values import Expression, Spelled
+from rowgate.steps.flag import Rule
+from rowgate.steps.flow import Flow
+
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
+
+
+def _required(spec: ColumnSpec, found: Column, flow: Flow) -> Tree:
+    return fill(":x IS NULL OR :x = ''" if found.type.id in TEXTS else ":x IS NULL", x=column(found.name))
+
+
+def _unique(spec: ColumnSpec, found: Column, flow: Flow) -> Tree:
+    return fill("repeated(:x)", x=column(found.name))
+
+
+def _range(spec: ColumnSpec, found: Column, flow: Flow) -> Tree:
+    value, beyond = column(found.name), []
+    if spec.min is not None:
+        beyond.append(fill(":x < :limit", x=value, limit=_limit(spec.min, spec, found, flow)))
+    if spec.max is not None:
+        whole_day = found.type.id.startswith("timestamp") and re.fullmatch(r"\d{4}-\d\d-\d\d", spec.max)
+        template = "CAST(:x AS DATE) > :limit" if whole_day else ":x > :limit"
+        beyond.append(fill(template, x=value, limit=_limit(spec.max, spec, found, flow)))
+    return exp.or_(*beyond)
+
+
+def _values(spec: ColumnSpec, found: Column, flow: Flow) -> Tree:
+    listed = list(spec.values or ())
+    if found.type.id in NUMBERS and (numbers := [text for text in listed if _NUMBER.fullmatch(text)]):
+        allowed = [exp.Literal.number(number.lstrip("+")) for number in numbers]
+    else:
+        allowed = [exp.Literal.string(text) for text in listed]
+    return exp.Not(this=exp.In(this=column(found.name), expressions=allowed))
+
+
+def _pattern(spec: ColumnSpec, found: Column, flow: Flow) -> Tree:
+    return fill("NOT regexp_full_match(:x, :pattern)", x=column(found.name), pattern=exp.Literal.string(spec.pattern))
+
+
+def _format(spec: ColumnSpec, found: Column, flow: Flow) -> Tree:
+    assert spec.format
+    return fill(
+        ":x IS NOT NULL AND NOT :fits", x=column(found.name), fits=formats.has_format(spec.format, column(found.name))
+    )
+
+
+def _reference(spec: ColumnSpec, found: Column, flow: Flow) -> Tree:
+    assert spec.references
+    table, _, key = spec.references.text.partition(".")
+    if table.lower() not in flow.scope.tables:
+        raise Mistake(f"There is no table `{table}`.", suggest(table, flow.scope.tables), spec.references.at)
+    if key.lower() not in (other := flow.scope.tables[table.lower()]).columns:
+        raise Mistake(f"The table `{table}` has no column `{key}`.", suggest(key, other.names), spec.references.at)
+    keys = exp.select(column(key)).from_(exp.Table(this=exp.to_identifier(table, quoted=True)))
+    return fill(
+        ":x IS NOT NULL AND NOT :known",
+        x=column(found.name),
+        known=exp.In(this=column(found.name), query=keys.subquery()),
+    )
+
+
+_RULES: dict[str, tuple[Callable[[ColumnSpec], object], Callable[[ColumnSpec, Column, Flow], Tree]]] = {
+    "REQUIRED": (lambda spec: spec.required, _required),
+    "UNIQUE": (lambda spec: spec.unique, _unique),
+    "RANGE": (lambda spec: spec.min is not None or spec.max is not None, _range),
+    "VALUES": (lambda spec: spec.values, _values),
+    "PATTERN": (lambda spec: spec.pattern is not None, _pattern),
+    "FORMAT": (lambda spec: spec.format, _format),
+    "REFERENCE": (lambda spec: spec.references, _reference),
+}
+
+
+def rules_of(spec: ColumnSpec, found: Column, flow: Flow) -> Iterator[Rule]:
+    for suffix, (is_asked_for, broken) in _RULES.items():
+        if is_asked_for(spec):
+            with flow.noting_mistakes():
+                origin = Spelled(f"{found.name}: {suffix.lower()}", spec.at)
+                name, is_error = flag_name(found.name, suffix), spec.severity == "error"
+                yield Rule(name, broken(spec, found, flow), origin, if_null="pass", is_error=is_error)
+
+
+def use_of(spec: ColumnSpec) -> Wanted:
+    limits = [limit for limit in (spec.min, spec.max) if limit is not None]
+    if spec.pattern is not None or spec.format or any(re.match(r"0\d|\+", text) for text in spec.values or ()):
+        return TEXT
+    if any(_NUMBER.fullmatch(limit) for limit in limits):
+        return NUMBER
+    return TIME if any(map(_moment, limits)) else ORDERED if limits else NOTHING
+
+
+def _moment(text: str) -> datetime | None:
+    try:
+        return datetime.fromisoformat(text) if "-" in text else None
+    except ValueError:
+        return None
+
+
+def _limit(text: str, spec: ColumnSpec, found: Column, flow: Flow) -> Tree:
+    """A number, a date, text for a text column, or an expression such as `$cap` or `today()`."""
+    is_time = found.type.id.startswith(("date", "timestamp"))
+    if _NUMBER.fullmatch(text) and not is_time:
+        return tree_of(text.lstrip("+"))
+    if (moment := _moment(text)) and found.type.id not in NUMBERS:
+        return tree_of(literal(moment))
+    if "$" in text or "(" in text:
+        lockdown.examine(Expression(text, spec.at), flow.spec.tables, flow.spec.vars)
+        return parse(Expression(text, spec.at))
+    if is_time or found.type.id in NUMBERS:
+        wanted = "a date such as 2026-03-31" if is_time else "a plain number such as 1234.5"
+        raise Mistake(f"`{text}` cannot be a limit for `{found.name}`.", f"Write {wanted}.", spec.at)
+    return exp.Literal.string(text)
+
+
+def flags_of(name: str, spec: ColumnSpec) -> list[str]:
+    return [flag_name(name, suffix) for suffix, (is_asked_for, _) in _RULES.items() if is_asked_for(spec)]

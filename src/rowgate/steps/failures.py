@@ -1,0 +1,21 @@
+"""One file of every row or group that a rule or check failed on."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from rowgate.destinations.base import Destination
+from rowgate.results import Result
+from rowgate.sources.contract import ORDER
+from rowgate.steps.flow import Flow
+
+
+def write(flow: Flow, reached: Collection[str], result: Result, destination: Destination) -> None:
+    failed = {check.name for check in result.checks if check.status in ("failed", "bypassed")}
+    listed = [one for one in flow.failures if one.step in reached and (one.check is None or one.check in failed)]
+    parts = [f"SELECT NULL::INTEGER AS __rg_part, NULL::BIGINT AS {ORDER}, NULL::VARCHAR AS failed_rule WHERE false"]
+    parts += [f"SELECT {number} AS __rg_part, * FROM ({failure.sql})" for number, failure in enumerate(listed)]
+    sql = (
+        f"SELECT * EXCLUDE (__rg_part, {ORDER}) FROM ({' UNION ALL BY NAME '.join(parts)}) ORDER BY __rg_part, {ORDER}"
+    )
+    flow.plan.execute(flow.engine, [], [destination.write(sql)])

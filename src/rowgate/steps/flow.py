@@ -1,0 +1,83 @@
+"""What the steps of one run share while they are planned, and how each later reports what was measured."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from msgspec import Struct
+
+from rowgate.destinations.base import Destination
+from rowgate.engine.connection import Engine
+from rowgate.engine.plan import Measure, Measured, Plan
+from rowgate.engine.rows import Rows
+from rowgate.errors import Mistake, Place
+from rowgate.expressions.binding import Scope
+from rowgate.results import Result
+from rowgate.spec.pipeline import PipelineSpec
+
+Conclude = Callable[[Measured, Result], None]
+
+
+class Finding(Struct, frozen=True):
+    """Something to add to the result once the measuring is done. A failed check in it may close a gate."""
+
+    step: str
+    at: Place
+    conclude: Conclude
+    behind_gate: Callable[[Result], None] | None = None
+    is_gate: bool = False
+    """A step that closes a gate still reports its counts, but judges nothing more."""
+
+
+class Failure(Struct, frozen=True):
+    """Rows or groups that something failed on, for `show --failures`."""
+
+    step: str
+    sql: str
+    check: str | None = None
+    """If set, they count only when this check failed."""
+
+
+class Flow(Struct, kw_only=True):
+    spec: PipelineSpec
+    engine: Engine
+    scope: Scope
+    destinations: Mapping[str, Destination] = {}
+    cheap_origin: bool = False
+    wants_failures: bool = False
+    at: Place = Place()
+    findings: list[Finding] = []
+    failures: list[Failure] = []
+    mistakes: list[Mistake] = []
+    leaving: dict[str, Rows] = {}
+    """The rows that each step passes on, by its name."""
+    quarantined: dict[str, Rows] = {}
+
+    @property
+    def plan(self) -> Plan:
+        return self.scope.plan
+
+    @property
+    def step(self) -> str:
+        return self.scope.step
+
+    def report(self, conclude: Conclude, behind_gate: Callable[[Result], None] | None = None) -> None:
+        self.findings.append(Finding(self.step, self.at, conclude, behind_gate))
+
+    def gate(self, conclude: Conclude) -> None:
+        self.findings.append(Finding(self.step, self.at, conclude, is_gate=True))
+
+    def measure_now(self, stage: str, sql: str) -> Any:
+        """For a step whose columns depend on the data. It costs a scan of its own."""
+        measure = Measure(stage, sql)
+        return self.plan.execute(self.engine, [measure])[measure]
+
+    @contextmanager
+    def noting_mistakes(self) -> Iterator[None]:
+        """Planning goes on past a mistake, so that all of them are reported at once."""
+        try:
+            yield
+        except Mistake as mistake:
+            self.mistakes.append(mistake)

@@ -1,0 +1,99 @@
+"""`publish` and `quarantine`: rows leave with their flags spelled out."""
+
+from __future__ import annotations
+
+from rowgate.engine.kinds import NESTED
+from rowgate.engine.plan import Measured
+from rowgate.engine.rows import Column, Flag, Rows
+from rowgate.engine.sql import quote
+from rowgate.expressions import grading
+from rowgate.expressions.binding import Binder
+from rowgate.expressions.parsing import parse
+from rowgate.results import Output, Result
+from rowgate.secrets import redact
+from rowgate.sources.contract import ORDER, RAW
+from rowgate.spec.pipeline import Grades
+from rowgate.spec.places import DestinationSpec
+from rowgate.spec.steps import PublishStep, QuarantineStep
+from rowgate.steps.flow import Flow
+from rowgate.steps.gates import require_rows
+
+
+def plan_publish(step: PublishStep, rows: Rows, flow: Flow) -> Rows:
+    spec, view = step.publish, rows
+    if not (spec.to.text.endswith("/") or spec.to.text == "-" or spec.partition_by):
+        require_rows(flow, rows, "No row is left to publish.")
+    if spec.where:
+        binder = Binder(flow.scope, rows)
+        condition = binder.condition(parse(spec.where), spec.where)
+        view = binder.rows.where(flow.plan, condition.sql)
+    _write(flow, spec, view, with_raw=rows.raw_is_public)
+    return rows
+
+
+def plan_quarantine(step: QuarantineStep, rows: Rows, flow: Flow) -> Rows:
+    spec, goes = step.quarantine, grading.is_flagged(rows)
+    if spec.where:
+        binder = Binder(flow.scope, rows)
+        goes += f" AND {binder.condition(parse(spec.where), spec.where).sql} IS NOT false"
+        rows = binder.rows
+    mark = flow.scope.hidden("goes")
+    rows = rows.adding(flow.plan, {mark: goes})
+    flow.quarantined[step.name] = held = rows.where(flow.plan, mark)
+    count = flow.plan.count(rows.stage, mark)
+    _write(flow, spec, held, with_raw=True)
+
+    def conclude(measured: Measured, result: Result) -> None:
+        result.rows.quarantined += measured[count]
+
+    flow.report(conclude)
+    rest = rows.where(flow.plan, f"NOT {mark}")
+    return rest if spec.where else rest.but(flags=_lowered(rest), undecided=(), inherited=None, inherited_error=None)
+
+
+def _lowered(rows: Rows) -> tuple[Flag, ...]:
+    """No row that stays has a flag, so there is nothing left to compute. Later steps may still name them."""
+    return tuple(Flag(flag.name, "false", flag.is_error, flag.mark) for flag in rows.flags)
+
+
+def added_columns(rows: Rows, grades: Grades, with_raw: bool) -> dict[str, str]:
+    raw = {grading.RAW_RECORD: RAW} if rows.has_raw and with_raw else {}
+    return grading.graded(rows, grades) | raw
+
+
+def output_name(column: Column, added: dict[str, str]) -> str:
+    """A column of the source that bears one of our names keeps its values under another."""
+    return f"source_{column.name}" if column.name.lower() in map(str.lower, added) else column.name
+
+
+def select(rows: Rows, grades: Grades, with_raw: bool, format: str = "parquet") -> str:
+    added = added_columns(rows, grades, with_raw)
+    values = {output_name(column, added): storable(column, format) for column in rows.columns.values()} | added
+    if format in ("csv", "tsv"):
+        values[grading.FLAGS] = f"to_json({values[grading.FLAGS]})"
+    order = "" if rows.in_order else f" ORDER BY {ORDER}"
+    return f"SELECT {', '.join(f'{sql} AS {quote(name)}' for name, sql in values.items())} FROM {rows.stage}{order}"
+
+
+def storable(column: Column, format: str) -> str:
+    if format in ("csv", "tsv") and column.type.id in NESTED:
+        return f"to_json({quote(column.name)})"
+    if format == "parquet" and column.type.id in ("hugeint", "uhugeint"):  # It would be written as a float.
+        return f"CAST({quote(column.name)} AS DECIMAL(38, 0))"
+    return quote(column.name)
+
+
+def _write(flow: Flow, spec: DestinationSpec, rows: Rows, with_raw: bool) -> None:
+    step, destination = flow.step, flow.destinations.get(flow.step)
+    if destination:
+        flow.plan.writes.append(destination.write(select(rows, flow.spec.grades, with_raw, destination.format)))
+    count = flow.plan.count(rows.stage)
+    added = added_columns(rows, flow.spec.grades, with_raw)
+    renamed = [column for column in rows.columns.values() if output_name(column, added) != column.name]
+
+    def conclude(measured: Measured, result: Result) -> None:
+        label = destination.label if destination else redact(spec.to.text)
+        result.outputs.append(Output(label, measured[count], step))
+        result.notes += [f"The column `{c.name}` is written to {label} as `{output_name(c, added)}`." for c in renamed]
+
+    flow.report(conclude)

@@ -1,0 +1,103 @@
+"""The start of the flow: the source's rows, the flags that reading raises, and the column contract."""
+
+from __future__ import annotations
+
+import duckdb
+
+from rowgate.engine.plan import Measured
+from rowgate.engine.rows import Column, Flag, Rows
+from rowgate.engine.sql import quote
+from rowgate.expressions import grading, naming
+from rowgate.expressions.functions import flag_name
+from rowgate.results import Result, StepResult
+from rowgate.sources.contract import FILE, MALFORMED, ORDER, RAW, RECORD, ROW, Reading
+from rowgate.steps import contract, inheritance, offenders
+from rowgate.steps.flag import Rule, judge_rows, offences, report_flags
+from rowgate.steps.flow import Flow
+from rowgate.steps.gates import require_rows
+
+_TEXT, _NUMBER = duckdb.sqltypes.VARCHAR, duckdb.sqltypes.BIGINT
+ORIGIN = {FILE: _TEXT, ROW: _NUMBER, ORDER: _NUMBER, RAW: _TEXT, RECORD: _TEXT}
+
+
+class GuessedWrong(Exception):
+    """Most values of a column are not what most of its first values were."""
+
+
+def plan_source(reading: Reading, flow: Flow) -> Rows:
+    flow.scope.probe.hidden |= ORIGIN
+    rows = _rows_read(reading, flow)
+    _count_rows(rows, reading, flow)
+    rows = inheritance.adopt(rows, flow)
+    flow.scope.tables["source"] = rows
+    rows = _with_contract(rows, flow)
+    require_rows(flow, rows, "The source has no readable row.", rows.malformed and f"NOT {quote(rows.malformed)}")
+    return rows
+
+
+def _rows_read(reading: Reading, flow: Flow) -> Rows:
+    columns = {
+        column.name.lower(): Column(
+            column.name, column.type, (column.unreadable,) if column.unreadable else (), not column.unreadable
+        )
+        for column in reading.columns
+    }
+    return Rows(
+        stage=flow.plan.stage(reading.sql, rereadable=not reading.from_text),
+        columns=columns,
+        malformed=MALFORMED if reading.can_be_malformed else None,
+        has_raw=reading.from_text or any(column.unreadable for column in reading.columns),
+    )
+
+
+def _count_rows(rows: Rows, reading: Reading, flow: Flow) -> None:
+    read = flow.plan.count(rows.stage)
+    doubts = [
+        (
+            flow.plan.count(rows.stage, quote(column.unreadable)),
+            flow.plan.measure(rows.stage, f"count({quote(column.name)})"),
+        )
+        for column in reading.columns
+        if column.name in reading.guessed and column.unreadable
+    ]
+
+    def conclude(measured: Measured, result: Result) -> None:
+        if any(measured[unreadable] > measured[readable] for unreadable, readable in doubts):
+            raise GuessedWrong
+        result.rows.read = measured[read]
+        result.steps.append(StepResult("source", "source", measured[read], measured[read]))
+        result.notes += reading.notes
+
+    flow.report(conclude)
+
+
+def _with_contract(rows: Rows, flow: Flow) -> Rows:
+    """Flags stand in the order of the file: each declared column's type, then its other keys."""
+    declared = {name.lower(): spec for name, spec in flow.spec.columns.items()}
+    rules: dict[str, list[Rule]] = {}
+    for name, spec in flow.spec.columns.items():
+        with flow.noting_mistakes():
+            rules[name.lower()] = list(contract.rules_of(spec, naming.find(rows, name, spec.at), flow))
+    judged, verdicts = judge_rows([rule for some in rules.values() for rule in some], rows, flow)
+    raised = {id(verdict.rule): quote(verdict.column) for verdict in verdicts}
+
+    flags = [_reading_flag(grading.MALFORMED_RECORD, rows.malformed)] if rows.malformed else []
+    listed = []
+    for key in dict.fromkeys([*rules, *rows.columns]):
+        name = flag_name(rows.columns[key].name, "TYPE")
+        flags += [_reading_flag(name, mark) for mark in rows.columns[key].unreadable]
+        flags += [Flag(r.name, raised[id(r)], r.is_error) for r in rules.get(key, []) if id(r) in raised]
+        listed += [name] if key in declared and declared[key].type else []
+        listed += [rule.name for rule in rules.get(key, [])]
+    flagged = judged.but(flags=tuple(flags))
+    unread = [flag for flag in flags if flag.mark]
+    report_flags(
+        flow, rows.but(inherited=None, undecided=()), flagged, listed, [f.name for f in unread if f.name not in listed]
+    )
+    from_reading = [offenders.Offence(flag.name, flag.raised, {"record": RAW}) for flag in unread]
+    offenders.watch(flow, flagged, [*from_reading, *offences(flagged, verdicts)])
+    return flagged
+
+
+def _reading_flag(name: str, mark: str) -> Flag:
+    return Flag(name, quote(mark), is_error=True, mark=mark)

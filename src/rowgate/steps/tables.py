@@ -1,0 +1,45 @@
+"""Loads the pipeline's `tables`. Verdicts lean on them, so one that cannot be read in full is an error."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from rowgate import sources
+from rowgate.engine.connection import Engine, QueryError
+from rowgate.engine.rows import Column, Rows
+from rowgate.engine.sql import any_true, quote
+from rowgate.errors import SourceError
+from rowgate.sources.contract import FILE, MALFORMED, RAW, ROW, Input, Needs, Reading
+from rowgate.steps.emptiness import with_null_columns
+
+
+def load_table(engine: Engine, name: str, table: Input, needs: Needs) -> Rows:
+    with suppress(QueryError):
+        return _load(engine, name, sources.read(engine, table, needs), needs)
+    reading = sources.read(engine, table, needs, thorough=True)
+    try:
+        for file, row, record in engine.run(
+            f"SELECT {FILE}, {ROW}, {RAW} FROM ({reading.sql}) WHERE {_unsound(reading)} LIMIT 1"
+        ):
+            cause = f"Record {row} of {file}, in the table `{name}`, cannot be read."
+            raise SourceError(
+                cause, "Correct it: rules cannot lean on part of a table.", table.options.at, f"({record})"
+            )
+        return _load(engine, name, reading, needs)
+    except QueryError as error:
+        raise SourceError(f"Cannot read the table `{name}`.", at=table.options.at, detail=error.cause) from None
+
+
+def _unsound(reading: Reading) -> str:
+    marks = [quote(column.unreadable) for column in reading.columns if column.unreadable]
+    return any_true([*marks, *([MALFORMED] if reading.can_be_malformed else [])])
+
+
+def _load(engine: Engine, name: str, reading: Reading, needs: Needs) -> Rows:
+    reading = reading if reading.columns else with_null_columns(reading, needs, engine)
+    selected = ", ".join(quote(column.name) for column in reading.columns) or "NULL AS empty"
+    unsound = _unsound(reading)
+    sound = f"CASE WHEN {unsound} THEN error('unreadable') ELSE true END"
+    kind = "TABLE" if reading.from_text or unsound != any_true([]) else "VIEW"
+    engine.run(f"CREATE OR REPLACE TEMP {kind} {quote(name)} AS SELECT {selected} FROM ({reading.sql}) WHERE {sound}")
+    return Rows(stage=quote(name), columns={c.name.lower(): Column(c.name, c.type) for c in reading.columns})

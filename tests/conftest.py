@@ -1,0 +1,92 @@
+import json
+import subprocess
+import sys
+import textwrap
+from decimal import Decimal
+from pathlib import Path
+
+import duckdb
+import pyarrow.parquet as pq
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+import rowgate
+from rowgate.cli import cli
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=25, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+class Job:
+    """A folder with one pipeline in it, p.yaml."""
+
+    command = str(Path(sys.executable).with_name("rowgate"))
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def file(self, name, content):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    def ndjson(self, name, records):
+        return self.file(name, "".join(json.dumps(record) + "\n" for record in records))
+
+    def pipeline(self, text):
+        return self.file("p.yaml", "name: case\n" + textwrap.dedent(text).lstrip("\n"))
+
+    def load(self):
+        return rowgate.load(self.folder / "p.yaml")
+
+    def run(self, **arguments):
+        return self.load().run(**arguments)
+
+    def error(self, **arguments):
+        with pytest.raises(rowgate.RowgateError) as caught:
+            self.run(**arguments)
+        return str(caught.value).replace(f"{self.folder}/", "")
+
+    def cli(self, *words, exit=0, stdin=None):
+        """The command, in this process."""
+        done = CliRunner().invoke(cli, list(map(str, words)), input=stdin, catch_exceptions=False)
+        assert done.exit_code == exit, done.output
+        return done
+
+    def json(self, *words, exit=0):
+        return json.loads(self.cli(*words, "--json", exit=exit).stdout, parse_float=Decimal)
+
+    def process(self, *words, **options):
+        """The installed command, in a process of its own."""
+        return subprocess.Popen([self.command, *map(str, words)], cwd=self.folder, text=True, **options)
+
+    def rows(self, name="out.parquet"):
+        path = self.folder / name
+        files = sorted(path.rglob("*.parquet")) if path.is_dir() else [path]
+        return [row for file in files for row in pq.ParquetFile(file).read().to_pylist()]
+
+    def column(self, column, name="out.parquet"):
+        return [row[column] for row in self.rows(name)]
+
+    def flags(self, name="out.parquet"):
+        return self.column("anomaly_flags", name)
+
+    def parquet(self, name, query):
+        duckdb.sql(query).write_parquet(str(self.folder / name))
+
+
+@pytest.fixture(autouse=True)
+def _own_environment(monkeypatch):
+    for name in ("ROWGATE_HOME", "ROWGATE_MEMORY", "ROWGATE_THREADS", "NO_COLOR"):
+        monkeypatch.setenv(name, "")
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def job(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Job(tmp_path)
