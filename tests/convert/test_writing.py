@@ -15,7 +15,7 @@ values = st.recursive(
 )
 
 
-@settings(max_examples=300, derandomize=True, deadline=None)
+@settings(max_examples=300)
 @given(values, texts)
 def test_any_text_reads_back_as_it_was_and_remarks_stay_remarks(value, remark):
     text = to_yaml({"key": Commented(value, remark)}, header=[remark], footer=[remark])
