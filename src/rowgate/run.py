@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from rowgate import alerts, destinations, evaluation, sources
+from rowgate import alerts, connectors, destinations, evaluation, sources
 from rowgate.destinations.base import Destination
 from rowgate.errors import PipelineError, RowgateError
 from rowgate.evaluation import Arguments, Evaluation, Watcher
@@ -46,7 +46,7 @@ def run(
     with ledger, Attempt.first(ledger, document, actor).underway() as attempt:
         attempt.use_vars(settle_vars(document.spec.vars, vars))
         arguments = gather(document, source, attempt.vars, now, attempt.scratch)
-        planned = plan(document, arguments, attempt.run.run, attempt.scratch)
+        planned = plan(document, arguments, attempt.run.run, attempt.scratch, source)
         arguments = replace(arguments, history=recall(ledger, document, attempt.run.pipeline, planned))
         origin = ledger.home.portable(redact(whereabouts(document, source, attempt.vars)))
         # What came through a pipe to be appended is never the same rows again, so nothing stands in for it.
@@ -102,7 +102,7 @@ def rehearse(
         scratch, name = Path(folder), redact(expand(document.spec.name, variables))
         arguments = gather(document, source, variables, now, scratch)
         with ledger_of(document, create=False) as ledger:
-            history = recall(ledger, document, name, plan(document, arguments, "dry-run", scratch))
+            history = recall(ledger, document, name, plan(document, arguments, "dry-run", scratch, source))
         verdict = evaluation.evaluate(document, replace(arguments, history=history), scratch, watch=watch)
     return replace(verdict.result, pipeline=name, dry_run=True)
 
@@ -135,9 +135,16 @@ def gather_tables(document: Document, variables: Mapping[str, Scalar], scratch: 
     }
 
 
-def plan(document: Document, arguments: Arguments, run: str, scratch: Path) -> list[Destination]:
-    inputs = list(inputs_of(arguments).values())
-    return destinations.plan_destinations(document.spec, arguments.vars, document.folder, run, scratch, inputs)
+def plan(
+    document: Document, arguments: Arguments, run: str, scratch: Path, source: str | None = None
+) -> list[Destination]:
+    """The destinations, none of which is also an input."""
+    spec, variables, inputs = document.spec, arguments.vars, list(inputs_of(arguments).values())
+    planned = destinations.plan_destinations(spec, variables, document.folder, run, scratch, inputs)
+    read = [(table, expand(table.location, variables)) for table in spec.tables.values() if table.location]
+    read.append((spec.source, whereabouts(document, source, variables)))
+    connectors.refuse_overlap(read, [destination.target for destination in planned], document.folder)
+    return planned
 
 
 def recall(
@@ -158,6 +165,7 @@ def whereabouts(document: Document, source: str | None, variables: Mapping[str, 
     """The source's location, spelled the same from whichever folder the command was given."""
     written = document.spec.source.location
     location = source if source is not None or not written else expand(written, variables)
-    if not location or location == "-" or "://" in location or location.startswith("md:"):
+    if not location or location == "-" or "://" in location or location.lower().startswith(("md:", "motherduck:")):
         return location or "-"
-    return str((document.folder if source is None else Path.cwd()) / Path(location).expanduser())
+    path = (document.folder if source is None else Path.cwd()) / Path(location).expanduser()
+    return "-" if path.is_fifo() or path.is_char_device() else str(path)

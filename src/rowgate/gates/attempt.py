@@ -112,12 +112,13 @@ class Attempt:
         """Records the verdict and, if every gate passed, makes the prepared destinations visible."""
         verdict = asdict(evaluation.result) | {"run": self.run.run, "pipeline": self.run.pipeline}
         run, ledger = replace(self.run, **verdict, finished_at=datetime.now(UTC)), self.ledger
+        staged = {destination.target.step: destination for destination in self.destinations}
         with ledger.home.locked(), uninterrupted():
             delivery.finish_deliveries(ledger, self.today)
             superseded = self._commit_verdict(run, evaluation)
             self.run, self.decided, self._promised = run, True, run.status == "published"
             if self._promised:
-                staged, self.destinations = {one.target.step: one for one in self.destinations}, []
+                self.destinations = []
                 self.run = delivery.deliver(ledger, run, lambda target: staged[target.step])
                 self._promised = self.run.undelivered
                 superseded.append(run.run)
@@ -126,6 +127,10 @@ class Attempt:
         if self.run.undelivered:
             alerts.enqueue(ledger, self.document, self.run)
             raise DestinationError(str(self.run.error))
+        # Outside the lock, since whoever reads the pipe may be slow, or be a run that needs the lock itself.
+        for target in run.targets if run.status == "published" else ():
+            if target.is_pipe:
+                staged[target.step].commit()
         return self.run
 
     def _commit_verdict(self, run: Run, evaluation: Evaluation) -> list[str]:

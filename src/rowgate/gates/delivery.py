@@ -24,7 +24,7 @@ def promise(ledger: Ledger, run: Run) -> None:
     """Part of the transaction that decides to publish. Once that is on disk, some command will deliver."""
     ledger.rows("INSERT INTO deliveries (run) VALUES (?)", run.run)
     for target in run.targets:
-        if not target.appends:
+        if not target.appends and not target.is_pipe:
             ledger.rows("REPLACE INTO writers VALUES (?, ?, ?)", target.key, run.run, stamp(run.started_at))
 
 
@@ -41,9 +41,9 @@ def undelivered(ledger: Ledger) -> Iterator[Run]:
 
 
 def deliver(ledger: Ledger, run: Run, destination_of: Callable[[TargetRecord], Destination]) -> Run:
-    """Commits every destination. If one refuses, the run comes back `undelivered` and stays promised."""
+    """Commits every destination but a pipe. If one refuses, the run comes back `undelivered` and stays promised."""
     problems = []
-    for target in run.targets:
+    for target in (target for target in run.targets if not target.is_pipe):
         try:
             if target.appends and (earlier := _ahead(ledger, run, target)):
                 raise DestinationError(f"Run {earlier} has yet to reach {target.location}, and goes first.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Mapping
+from datetime import datetime
 from pathlib import Path
 
 import msgspec
@@ -13,17 +14,23 @@ from msgspec.structs import replace
 from rowgate.errors import RowgateError
 from rowgate.evaluation import Arguments
 from rowgate.gates.fingerprints import changed, fingerprint, inputs_of
+from rowgate.history import History
 from rowgate.ledger.home import Home, sync
 from rowgate.ledger.records import InputRecord, Run, digest
 from rowgate.results import to_json
+from rowgate.sources.contract import Input
 from rowgate.spec.values import Scalar
 
 _MANIFEST = "arguments.json"
 
 
 class _Held(Struct, frozen=True):
-    arguments: Arguments
     """Paths are relative to the held folder. Vars are left to the run's record, which masks the secret ones."""
+
+    source: Input
+    tables: dict[str, Input]
+    now: datetime
+    history: History
     version: int = 1
 
 
@@ -42,8 +49,8 @@ def hold(home: Home, run: Run, arguments: Arguments, scratch: Path) -> str:
             sync(copy)
             files.append(replace(file, path=Path(copy.name)))
         kept[record.table] = replace(one, files=tuple(files), options=replace(one.options, location=None))
-    source = kept.pop(None)
-    manifest = to_json(_Held(replace(arguments, source=source, tables=kept, vars={}))).encode()
+    tables = {name: kept[name] for name in arguments.tables}
+    manifest = to_json(_Held(kept[None], tables, arguments.now, arguments.history)).encode()
     home.write(folder / _MANIFEST, manifest, durable=True)
     sync(home.held)
     return digest(manifest)
@@ -57,10 +64,18 @@ def held_arguments(home: Home, run: Run, variables: Mapping[str, Scalar]) -> Arg
         raise _tampered(run) from None
     if digest(manifest) != run.held:
         raise _tampered(run)
-    arguments = msgspec.json.decode(manifest, type=_Held, dec_hook=lambda _, name: folder / name).arguments
+    held = msgspec.json.decode(manifest, type=_Held, dec_hook=lambda _, name: folder / name)
+    arguments = Arguments(
+        source=held.source,
+        tables=held.tables,
+        vars=dict(variables),
+        now=held.now,
+        history=held.history,
+        opened=run.opened,
+    )
     if not all(file.path.exists() for one in inputs_of(arguments).values() for file in one.files):
         raise _tampered(run)
-    return replace(arguments, vars=dict(variables), opened=run.opened)
+    return arguments
 
 
 def same_bytes(found: list[InputRecord], recorded: list[InputRecord]) -> bool:

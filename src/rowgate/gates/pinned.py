@@ -62,6 +62,5 @@ class Pinned:
 
     def destination(self, target: TargetRecord) -> Destination:
         spec, scratch = self.document.spec.destinations[target.step], self.home.work / self.run.run
-        return destinations.destination_for(
-            Target(target.step, spec, self.location(target.location), self.run.run, scratch)
-        )
+        location, zone = self.location(target.location), self.document.spec.timezone.text
+        return destinations.destination_for(Target(target.step, spec, location, self.run.run, scratch, zone))

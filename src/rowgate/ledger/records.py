@@ -35,6 +35,11 @@ class TargetRecord(Struct, frozen=True):
     appends: bool = False
 
     @property
+    def is_pipe(self) -> bool:
+        """Standard output belongs to one process: no other can finish writing it, and nothing overwrites it."""
+        return self.location == "-" and not self.appends
+
+    @property
     def key(self) -> str:
         """The same for any two runs that write to the same place."""
         return f"{self.location}#{self.table}" if self.table else self.location
