@@ -16,10 +16,10 @@ SAID_NO, FAILED, INTERRUPTED = 1, 2, 130
 
 COMMANDS = {
     "run": "run",
-    "approve": "gates",
-    "reject": "gates",
     "runs": "gates",
     "show": "gates",
+    "approve": "gates",
+    "reject": "gates",
     "alerts": "gates",
     "audit": "audit",
     "convert": "convert",
