@@ -11,7 +11,7 @@ from rowgate.errors import RowgateError
 from rowgate.evaluation import Watcher
 from rowgate.gates import delivery
 from rowgate.gates.attempt import Attempt, Refusal
-from rowgate.gates.holding import held_arguments
+from rowgate.gates.holding import held_arguments, let_go
 from rowgate.gates.pinned import Pinned
 from rowgate.ledger.records import Decision, Run, account
 from rowgate.ledger.store import Ledger, ledger_of
@@ -82,6 +82,7 @@ def reject(today: Document, run_id: str, reason: str, *, actor: str | None = Non
                     run, status="rejected", decisions=[*run.decisions, decision], undelivered=False, error=None
                 )
                 ledger.save(run, "rejection", decision.by, decision.reason)
+            let_go(ledger.home, run.run)
             delivery.recover(ledger, today)
         return run
 

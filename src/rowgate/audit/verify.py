@@ -79,6 +79,10 @@ def _problems(chain: Chain, report: Verification, earlier: re.Match[str] | None)
     for fingerprint, text in ledger.each("SELECT fingerprint, text FROM definitions"):
         if digest(str(text).encode()) != fingerprint:
             yield f"The stored pipeline {fingerprint} was edited."
+    unbacked = """SELECT id FROM runs WHERE json_valid(record)
+        AND json_extract(record, '$.definition') NOT IN (SELECT fingerprint FROM definitions)"""
+    for (run,) in ledger.each(unbacked):
+        yield f"The pipeline that run {run} used was removed."
     if earlier and passed_through:
         report.notes.append("The chain still passes through the earlier head.")
     elif earlier and start and int(earlier[1] or 0) < start:

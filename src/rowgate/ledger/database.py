@@ -33,6 +33,8 @@ class Database:
             self._connection = sqlite3.connect(
                 self._address(), WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
             )
+            # Damaged text must reach `audit verify`, which can say which entry it is in.
+            self._connection.text_factory = lambda text: text.decode(errors="replace")
             self._connection.execute("PRAGMA synchronous = FULL")
             if not self.exists:
                 self._migrate()
