@@ -94,10 +94,10 @@ def read(fetch):
 
 @pytest.fixture
 def target(tmp_path):
-    def target(location, run=None, step="publish", partition_by=(), **options):
+    def target(location, run=None, step="publish", partition_by=(), timezone="UTC", **options):
         run = run or f"run-{next(_numbers)}"
         spec = DestinationSpec(to=Template(str(location)), partition_by=tuple(map(Name, partition_by)), **options)
-        return Target(step=step, spec=spec, location=str(location), run=run, scratch=tmp_path / "work" / run)
+        return Target(step, spec, str(location), run, tmp_path / "work" / run, timezone)
 
     return target
 

@@ -43,7 +43,9 @@ def table(request, tmp_path, read):
     def create(columns):
         from rowgate.connectors.delta import _storage
 
-        schema = duckdb.connect().sql(f"create table t ({columns}); from t").to_arrow_table().schema
+        schema = (
+            duckdb.connect().sql(f"set TimeZone = 'UTC'; create table t ({columns}); from t").to_arrow_table().schema
+        )
         DeltaTable.create(location, pa.schema(schema), storage_options=_storage(location))
 
     return Table(location, read, create, format="delta")
@@ -130,6 +132,17 @@ def test_values_that_fit_are_converted(table, publish):
     values = "17850.0 as a, 0.1::double as b, 19.99 as c, 12 as d, 3::bigint as e, 1.1::float as f, null::text as g"
     publish(f"select {values}", table.location, **table.options)
     assert table.rows() == [(17850, Decimal("0.1"), 19.99, "12", 3, 1.1, None)]
+
+
+def test_times_without_an_offset_are_in_the_pipelines_zone(table, publish):
+    table.create("a timestamptz, b timestamptz")
+    options = table.options | {"timezone": "Europe/Berlin"}
+    publish(
+        "select timestamp '2026-07-01 12:00' a, timestamptz '2026-07-01 12:00+00' b, b as c", table.location, **options
+    )
+    assert table.rows("columns(*)::text") == [("2026-07-01 10:00:00+00", *["2026-07-01 12:00:00+00"] * 2)]
+    with pytest.raises(DestinationError, match="`a`"):
+        publish("select timestamp '2026-03-29 02:30' as a", table.location, **options)  # The clocks skipped it.
 
 
 def test_every_plain_type_comes_back_unchanged(table, publish):

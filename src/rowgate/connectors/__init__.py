@@ -60,15 +60,15 @@ CONNECTORS = (
     Connector(
         "postgres", prefixes=("postgresql://", "postgres://"), extra="postgres", library="adbc_driver_postgresql"
     ),
-    Connector("duck", format="duckdb", prefixes=("md:", "motherduck:"), suffixes=(".duckdb", ".ddb")),
+    Connector("duck", format="duckdb", prefixes=("md:", "motherduck:"), suffixes=(".duckdb", ".ddb", ".db")),
     Connector("delta", format="delta", marker="_delta_log", extra="delta", library="deltalake"),
     Connector("s3", prefixes=("s3://",), extra="s3", library="boto3"),
 )
 
 
 def handles(location: str, format: str | None, folder: Path | None = None) -> bool:
-    """Whether a connector serves this location. A relative path starts from `folder`."""
-    return _find(_absolute(location, folder or Path()), format) is not None
+    """Whether this location is for a connector, as every URL is. A relative path starts from `folder`."""
+    return "://" in location or _find(_absolute(location, folder or Path()), format) is not None
 
 
 def fetch(spec: SourceSpec, location: str, folder: Path, scratch: Path) -> Input:
@@ -100,7 +100,9 @@ def refuse_overlap(inputs: Iterable[tuple[SourceSpec, str]], targets: Iterable[T
 
 def load(location: str, format: str | None) -> Implementation:
     connector = _find(location, format)
-    assert connector, "Callers ask `handles` first."
+    if not connector:
+        known = ", ".join(prefix for each in CONNECTORS for prefix in each.prefixes)
+        raise RowgateError(f"No connector serves {location.partition('://')[0]}:// locations.", f"Use one of: {known}")
     return connector.load()
 
 

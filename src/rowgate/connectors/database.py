@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar, cast
 
 from rowgate.connectors.casts import Columns, match_columns
-from rowgate.connectors.tables import TableDestination, TableName, sync
+from rowgate.connectors.tables import TableDestination, TableName, make_durable
 from rowgate.destinations.base import Target
 from rowgate.engine.sql import literal, quote
 from rowgate.errors import Mistake, RowgateError
@@ -94,7 +94,7 @@ class DatabaseTable(TableDestination, Generic[S]):
 
     def prepare(self) -> Path:
         with self.explained():
-            sync(self.staged)
+            make_durable(self.staged)
         self._begin()
         return self.staged
 
@@ -147,9 +147,8 @@ class DatabaseTable(TableDestination, Generic[S]):
         receipts = table.sibling(RECEIPTS)
         if self.columns_of(session, receipts) is None:
             self.reserve(session, receipts)
-            session.run(
-                f"CREATE TABLE IF NOT EXISTS {receipts} (id text PRIMARY KEY, written_to text, written_at timestamptz)"
-            )
+            columns = "id text PRIMARY KEY, written_to text, written_at timestamptz"
+            self._define(session, f"CREATE TABLE IF NOT EXISTS {receipts} ({columns})", f"there is no {RECEIPTS}")
         if session.run(f"SELECT 1 FROM {receipts} WHERE id = {literal(self.id)}"):
             return False
         session.run(f"INSERT INTO {receipts} VALUES ({literal(self.id)}, {literal(table.parts[-1])}, now())")
@@ -166,16 +165,17 @@ class DatabaseTable(TableDestination, Generic[S]):
         columns = match_columns(ours, theirs)
         for name, type in columns.values():
             if name not in theirs:
-                self._add_column(session, table, name, type)
+                statement = f"ALTER TABLE {table} ADD COLUMN {quote(name)} {type}"
+                self._define(session, statement, f"it has no column `{name}`")
         self.insert(session, table, columns)
 
-    def _add_column(self, session: S, table: TableName, name: str, type: str) -> None:
-        statement = f"ALTER TABLE {table} ADD COLUMN {quote(name)} {type}"
+    @staticmethod
+    def _define(session: S, statement: str, lack: str) -> None:
         try:
             session.run(statement)
         except RowgateError as error:
-            cause = f"it has no column `{name}`, and adding one failed: {error.cause}"
-            raise self.failure(cause, f"Have its owner run: {statement}") from None
+            cause = f"{lack}, and adding it failed: {error.cause}"
+            raise RowgateError(cause, f"The database's owner can run: {statement}") from None
 
     @contextmanager
     def _ending_on_error(self) -> Iterator[None]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ from deltalake.exceptions import TableNotFoundError
 from rowgate.connectors import load
 from rowgate.connectors.casts import Cast, match_columns, substitute
 from rowgate.connectors.spool import write_parquet
-from rowgate.connectors.tables import TableDestination, reading, snapshot, sync
+from rowgate.connectors.tables import RowsRefused, TableDestination, make_durable, reading, snapshot
 from rowgate.connectors.urls import public
 from rowgate.destinations.base import Target
 from rowgate.engine.sql import quote
@@ -25,6 +26,7 @@ from rowgate.secrets import redact
 from rowgate.sources.contract import Input
 from rowgate.spec.places import SourceSpec
 
+_ROWS_OR_BACKTRACE = re.compile(r"Preview of invalid data|\n\s*0: ")
 # Delta has no such types.
 _FOR_DELTA = {
     **dict.fromkeys(("uuid", "json", "time", "time with time zone", "interval", "enum", "null"), "VARCHAR"),
@@ -65,7 +67,7 @@ class DeltaDestination(TableDestination):
 
     def prepare(self) -> Path:
         with self.explained(), _errors():
-            sync(self.staged)
+            make_durable(self.staged)
             table = _open(self.target.location)
             self._rehearse(table)
             self._probe()
@@ -120,6 +122,10 @@ class DeltaDestination(TableDestination):
         with self.engine() as engine:
             # Left to itself, the library would round 1.5 into an integer column.
             self.refuse_inexact(casts, engine.run)
+            for cast in casts:
+                is_text_key = cast.new_name in (partitions or ()) and cast.new_type == "VARCHAR"
+                if is_text_key and engine.run(f"SELECT 1 FROM {self.rows} WHERE {cast.value} = '' LIMIT 1"):
+                    raise RowsRefused(f"Delta would turn empty text in the partition column `{cast.name}` into null.")
             write_deltalake(
                 to,
                 engine.stream(f"SELECT {values} FROM {self.rows} WHERE {with_rows}"),
@@ -179,5 +185,6 @@ def _errors() -> Iterator[None]:
     except RowgateError:
         raise
     except Exception as error:  # The library raises plain `Exception` too.
-        reason = getattr(error, "strerror", None) or str(error).split("Preview of invalid data")[0]
-        raise RowgateError(redact(" ".join(reason.split())).rstrip(".") + ".") from None
+        reason = getattr(error, "strerror", None) or _ROWS_OR_BACKTRACE.split(str(error))[0]
+        kind = RowsRefused if "failed validation" in reason else RowgateError
+        raise kind(redact(" ".join(reason.split())).rstrip(".") + ".") from None

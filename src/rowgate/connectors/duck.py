@@ -12,7 +12,7 @@ import duckdb
 
 from rowgate.connectors.casts import Cast, Columns, substitute
 from rowgate.connectors.database import RECEIPTS, DatabaseTable
-from rowgate.connectors.tables import TableName, as_subquery, reading, refuse_repeated, snapshot
+from rowgate.connectors.tables import RowsRefused, TableName, as_subquery, reading, refuse_repeated, snapshot
 from rowgate.connectors.urls import hide_secrets, public
 from rowgate.destinations.base import Target
 from rowgate.engine.connection import QueryError
@@ -91,8 +91,15 @@ class Session:
             cause = hide_secrets(QueryError(error).cause, self.location)
             if "Could not set lock" in cause or isinstance(error, duckdb.ConnectionException):
                 raise RowgateError("the file is open elsewhere.", "Close that connection and try again.") from None
-            if isinstance(error, duckdb.ConstraintException) and "uplicate key" in cause:
-                cause = "a key would occur twice, against a primary key or unique constraint."  # DuckDB quotes the key.
+            if isinstance(error, duckdb.ConstraintException):
+                # DuckDB quotes the offending key.
+                cause = "a row breaks a primary, unique or foreign key." if "key" in cause.lower() else cause
+                raise RowsRefused(cause, "Flag and quarantine such rows.") from None
+            if isinstance(error, duckdb.DataError):
+                raise RowgateError("a value cannot be converted.", detail=cause) from None
+            if not is_file(self.location) and "extension" in cause.lower():
+                fix = f"Check that MotherDuck supports DuckDB {duckdb.__version__}."
+                raise RowgateError(cause, fix) from None
             raise RowgateError(cause) from None
 
 
@@ -174,7 +181,7 @@ class DuckTable(DatabaseTable[Session]):
         return (not is_file(location) or Path(location).exists()) and super().holds_data()
 
     def connect(self, *, writes: bool) -> Session:
-        return Session(self.target.location, writes=writes, timezone=self.timezone)
+        return Session(self.target.location, writes=writes, timezone=self.target.timezone)
 
     def resolve(self, session: Session) -> TableName:
         return _resolve(session, TableName.parse(self.table, self.target.spec.at))

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-_ROW_GROUP_BYTES = 16 << 20
+_ROW_GROUP_BYTES = 12 << 20
 
 
 def write_parquet(
@@ -20,11 +20,12 @@ def write_parquet(
     parts: list[Path] = []
     for schema, batches in groupby(map(repair, _read_ahead(reader)), key=lambda batch: batch.schema):
         parts.append(path.with_suffix(f".{len(parts)}"))
-        _write(batches, schema, parts[-1])
+        _write(batches, parts[-1])
+        widest = schema
     if len(parts) == 1:
         parts[0].rename(path)
         return
-    _write((batch.cast(schema) for part in parts for batch in _drain(part)), schema, path)
+    _write((batch.cast(widest) for part in parts for batch in _drain(part)), path)
 
 
 def _read_ahead(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
@@ -40,17 +41,31 @@ def _read_ahead(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
             batch = following.result()
 
 
-def _write(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path) -> None:
-    with pq.ParquetWriter(path, schema, store_decimal_as_integer=True, store_schema=False) as writer:
+def _write(batches: Iterator[pa.RecordBatch], path: Path) -> None:
+    first = next(batches)
+    options = {"store_decimal_as_integer": True, "store_schema": False, "use_dictionary": _repetitive(first)}
+    with pq.ParquetWriter(path, first.schema, **options) as writer:
         waiting, size = [], 0
-        for batch in batches:
+        for batch in chain([first], batches):
             waiting.append(batch)
             size += batch.get_total_buffer_size()
             if size >= _ROW_GROUP_BYTES:
                 writer.write_table(pa.Table.from_batches(waiting))
                 waiting, size = [], 0
-        if size:
+        if any(waiting):
             writer.write_table(pa.Table.from_batches(waiting))
+
+
+def _repetitive(batch: pa.RecordBatch) -> list[str]:
+    """The columns worth a dictionary. Trying one on the others would take a third of the time to write."""
+    sample = batch.slice(0, 4000)
+    return [
+        field.name
+        for field, column in zip(sample.schema, sample.columns, strict=True)
+        if not pa.types.is_nested(field.type)
+        and not isinstance(field.type, pa.BaseExtensionType)
+        and len(column.unique()) < len(column) / 4
+    ]
 
 
 def _drain(part: Path) -> Iterator[pa.RecordBatch]:

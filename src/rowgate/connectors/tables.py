@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from msgspec.structs import replace
 from rowgate.connectors.casts import Cast
 from rowgate.connectors.urls import public
 from rowgate.destinations.base import Destination, Target
+from rowgate.destinations.files import sync
 from rowgate.engine.connection import Engine, Type
 from rowgate.engine.sql import literal, quote
 from rowgate.errors import DestinationError, Mistake, Place, RowgateError, SourceError
@@ -26,6 +26,10 @@ if TYPE_CHECKING:
     import pyarrow
 
 _PART = r'"(?:[^"]|"")+"|[^."]+'
+
+
+class RowsRefused(RowgateError):
+    """A table turns these rows down, so trying again cannot help. Its message shows no value: it goes out in alerts."""
 
 
 class TableName(Struct, frozen=True):
@@ -60,14 +64,9 @@ def write_id(target: Target) -> str:
     return f"{target.run}-{hashlib.sha256(target.step.encode()).hexdigest()[:12]}"
 
 
-def sync(path: Path) -> None:
-    """Makes a file and its name survive a loss of power."""
-    for each in (path, path.parent):
-        descriptor = os.open(each, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+def make_durable(file: Path) -> None:
+    sync(file)
+    sync(file.parent)
 
 
 @contextmanager
@@ -78,7 +77,7 @@ def reading(spec: SourceSpec, location: str) -> Iterator[None]:
     except (DestinationError, SourceError, Mistake):
         raise
     except RowgateError as error:
-        raise SourceError(f"Cannot read {public(location)}: {error.cause}", error.fix, spec.at) from None
+        raise SourceError(f"Cannot read {public(location)}: {error.cause}", error.fix, spec.at, error.detail) from None
 
 
 def snapshot(spec: SourceSpec, label: str, path: Path) -> Input:
@@ -110,7 +109,6 @@ class RemoteDestination(Destination):
     def __init__(self, target: Target, label: str) -> None:
         super().__init__(target)
         self.label, self.id = label, write_id(target)
-        self.timezone: str = getattr(target, "timezone", "UTC")
 
     def failure(self, cause: str, fix: str = "") -> DestinationError:
         return DestinationError(f"Cannot write {self.label}: {cause}", fix, self.target.spec.at)
@@ -123,7 +121,10 @@ class RemoteDestination(Destination):
         except (DestinationError, Mistake):
             raise
         except RowgateError as error:
-            raise self.failure(error.cause, error.fix) from None
+            failure = self.failure(error.cause, error.fix)
+            failure.detail = error.detail
+            failure.rows_at_fault = isinstance(error, RowsRefused)  # type: ignore[attr-defined]
+            raise failure from None
         except OSError as error:
             raise self.failure(f"{error.strerror}: {error.filename}.") from None
 
@@ -147,7 +148,7 @@ class TableDestination(RemoteDestination):
         self.staged.unlink(missing_ok=True)
 
     def engine(self) -> StreamingEngine:
-        return StreamingEngine(timezone=self.timezone, files=[self.staged])
+        return StreamingEngine(timezone=self.target.timezone, files=[self.staged])
 
     def staged_types(self) -> dict[str, Type]:
         with self.engine() as engine:
@@ -160,12 +161,12 @@ class TableDestination(RemoteDestination):
             except RowgateError:  # There is no cast between the two types.
                 rows = None
             if rows != 0:
-                raise self.misfit(cast.new_name, cast.type, cast.new_type, rows)
+                raise misfit(cast.new_name, cast.type, cast.new_type, rows)
 
-    def misfit(self, column: str, ours: str, theirs: str, rows: int | None) -> DestinationError:
-        """It shows no value, because errors go out in alerts."""
-        which = {None: "some values", 1: "1 value"}.get(rows, f"{rows} values")
-        return self.failure(
-            f"its column `{column}` is {theirs}, which cannot hold {which} exactly. The rows have {ours} there.",
-            "Change the table's column, or declare the type under `columns`, or round or cast in a `derive` step.",
-        )
+
+def misfit(column: str, ours: str, theirs: str, rows: int | None) -> RowsRefused:
+    which = {None: "some values", 1: "1 value"}.get(rows, f"{rows} values")
+    return RowsRefused(
+        f"its column `{column}` is {theirs}, which cannot hold {which} exactly. The rows have {ours} there.",
+        "Change the table's column, or declare the type under `columns`, or round or cast in a `derive` step.",
+    )

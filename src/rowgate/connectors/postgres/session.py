@@ -129,7 +129,9 @@ class Session:
         try:
             yield
         except (adbc.Error, OSError, pa.ArrowException) as error:
-            problem = PostgresError(hide_secrets(_reason(str(error)), self._url), fix)
+            reason = hide_secrets(_reason(str(error)), self._url)
+            cause, *value = re.split(r'(?<=:) (?=")', reason, maxsplit=1)  # As in: invalid input syntax: "value"
+            problem = PostgresError(cause, fix, detail="".join(value))
             problem.state = getattr(error, "sqlstate", None) or ""
             raise problem from None
 

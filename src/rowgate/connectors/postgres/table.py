@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rowgate.connectors.casts import Columns
 from rowgate.connectors.database import DatabaseTable
 from rowgate.connectors.postgres.session import PostgresError, Session
-from rowgate.connectors.tables import TableName
+from rowgate.connectors.tables import RowsRefused, TableName, misfit
 from rowgate.connectors.urls import public
 from rowgate.destinations.base import Target
 from rowgate.engine.connection import Engine, Type
@@ -66,7 +66,7 @@ class PostgresTable(DatabaseTable[Session]):
         super().__init__(target, public(target.location))
 
     def connect(self, *, writes: bool) -> Session:
-        return Session(self.target.location, writes=writes, timezone=self.timezone)
+        return Session(self.target.location, writes=writes, timezone=self.target.timezone)
 
     def resolve(self, session: Session) -> TableName:
         if table := session.find(self.table, self.target.spec.at):
@@ -122,11 +122,12 @@ class PostgresTable(DatabaseTable[Session]):
                 INSERT INTO {table} ({", ".join(quote(name) for name, _ in columns.values())}) OVERRIDING SYSTEM VALUE
                 SELECT {", ".join(values)} FROM {_INCOMING}
             """)
+            session.execute("SET CONSTRAINTS ALL IMMEDIATE")
         except PostgresError as error:
-            if error.state.startswith("22"):
-                raise RowgateError("a value is out of PostgreSQL's range.", "Flag and quarantine such rows.") from None
-            raise
-        session.execute("SET CONSTRAINTS ALL IMMEDIATE")
+            if not error.state.startswith(("22", "23")):
+                raise
+            cause = error.cause if error.state.startswith("23") else "a value is out of PostgreSQL's range."
+            raise RowsRefused(cause, "Flag and quarantine such rows.") from None
         session.execute(f"DROP TABLE {_INCOMING}")
 
     def _send(self, session: Session, carriers: dict[str, Carrier]) -> None:
@@ -149,7 +150,7 @@ class PostgresTable(DatabaseTable[Session]):
             else:
                 continue
             if engine.run(f"SELECT 1 FROM {self.rows} WHERE {found} LIMIT 1"):
-                raise RowgateError(f"PostgreSQL cannot hold {what}, found in `{name}`.", "Mend it in a `derive` step.")
+                raise RowsRefused(f"PostgreSQL cannot hold {what}, found in `{name}`.", "Mend it in a `derive` step.")
 
     def _converted(self, session: Session, name: str, carrier: Carrier, their_name: str, theirs: str) -> str:
         """The value in the table's type, once it is proved that every one comes back from there unchanged."""
@@ -168,7 +169,7 @@ class PostgresTable(DatabaseTable[Session]):
                 raise
             rows = None
         if rows != 0:
-            raise self.misfit(their_name, ours, theirs, rows)
+            raise misfit(their_name, ours, theirs, rows)
         return converted
 
 

@@ -7,12 +7,12 @@ from pathlib import Path, PurePosixPath
 
 from msgspec.structs import replace
 
-from rowgate import destinations
 from rowgate.connectors.s3.client import head, split
 from rowgate.connectors.s3.upload import Upload
 from rowgate.connectors.tables import RemoteDestination
 from rowgate.connectors.urls import public
 from rowgate.destinations.base import Destination, Target
+from rowgate.destinations.files import File
 
 
 class S3Object(RemoteDestination):
@@ -21,9 +21,9 @@ class S3Object(RemoteDestination):
         with self.explained():
             _, key = split(target.location)
         self._file = target.scratch / self.id / PurePosixPath(key).name
-        self._local = destinations.destination_for(replace(target, location=str(self._file)))
+        self._local = File(replace(target, location=str(self._file)))
         self._upload = Upload(self._file, target.location, self.id)
-        self.staged, self.format = self._local.staged, self._local.format
+        self.staged, self.format, self.compression = self._local.staged, self._local.format, self._local.compression
 
     def holds_data(self) -> bool:
         with self.explained():

@@ -19,6 +19,8 @@ from rowgate.connectors.urls import public
 from rowgate.destinations.base import Target
 from rowgate.errors import RowgateError
 from rowgate.sources.contract import Input, InputFile
+from rowgate.sources.formats import format_by_name
+from rowgate.sources.locate import _is_hidden, _natural
 from rowgate.spec.places import SourceSpec
 
 _WILDCARD = re.compile(r"[*?[]")
@@ -33,8 +35,7 @@ def fetch(spec: SourceSpec, location: str, into: Path) -> Input:
             # Its files include those that later versions removed.
             return load(location, "delta").fetch(spec, location, into)
         else:
-            prefix = _WILDCARD.split(key)[0] if _WILDCARD.search(key) else as_folder(key)
-            objects = [each for each in list_objects(bucket, prefix) if _selects(key, each["Key"])]
+            objects = _listed(bucket, key)
         if not objects:
             raise RowgateError("no object matches.", "Check the key. Letter case matters.")
         with ThreadPoolExecutor(THREADS) as threads:
@@ -51,7 +52,8 @@ def overlaps(spec: SourceSpec, location: str, target: Target) -> bool:
         return key == written or _selects(key, written)
     written = as_folder(written)
     partitions = "".join(f"{name.text}=0/" for name in target.spec.partition_by)
-    return as_folder(key).startswith(written) or _selects(key, f"{written}{partitions}0.parquet")
+    reads_within = as_folder(key).startswith(written) and PurePosixPath(key).suffix in ("", ".parquet")
+    return reads_within or _selects(key, f"{written}{partitions}0.parquet")
 
 
 def as_folder(key: str) -> str:
@@ -60,6 +62,16 @@ def as_folder(key: str) -> str:
 
 def is_delta_table(bucket: str, key: str) -> bool:
     return any(list_objects(bucket, f"{as_folder(key)}_delta_log/"))
+
+
+def _listed(bucket: str, key: str) -> list[dict[str, Any]]:
+    """The objects that a folder or glob of the same name would give on a disk, in the same order."""
+    prefix, *wildcards = _WILDCARD.split(key)
+    found = [
+        each for each in list_objects(bucket, prefix if wildcards else as_folder(key)) if _selects(key, each["Key"])
+    ]
+    data = [] if wildcards else [each for each in found if format_by_name(each["Key"])]
+    return sorted(data or found, key=lambda each: _natural(each["Key"]))
 
 
 def _selects(pattern: str, key: str) -> bool:
@@ -72,16 +84,17 @@ def _matches(pattern: Sequence[str], names: Sequence[str]) -> bool:
     if not pattern or not names:
         return not names and all(part == "**" for part in pattern)
     # Other tools leave markers and unfinished work under such names.
-    is_hidden = names[0].startswith((".", "_")) and pattern[0][:1] != names[0][:1]
+    is_skipped = _is_hidden(names[0]) if len(names) == 1 else names[0].startswith((".", "_"))
     if pattern[0] == "**":
-        return _matches(pattern[1:], names) or (not is_hidden and _matches(pattern, names[1:]))
-    return not is_hidden and fnmatchcase(names[0], pattern[0]) and _matches(pattern[1:], names[1:])
+        return _matches(pattern[1:], names) or (not is_skipped and _matches(pattern, names[1:]))
+    is_match = names[0] == pattern[0] or (not is_skipped and fnmatchcase(names[0], pattern[0]))
+    return is_match and _matches(pattern[1:], names[1:])
 
 
-def _download(bucket: str, listed: dict[str, Any], folder: Path) -> InputFile:
-    """A key may be no valid path, so the copy keeps only the suffixes that tell its format."""
+def _download(bucket: str, listed: dict[str, Any], stem: Path) -> InputFile:
+    """A key may be no valid path, so the copy keeps only its suffix."""
     key = listed["Key"]
-    path = folder.with_suffix("".join(PurePosixPath(key).suffixes[-2:])[-40:] if "." in key[-20:] else "")
+    path = stem.with_suffix(PurePosixPath(key).suffix[:20])
     body = client().get_object(Bucket=bucket, Key=key, IfMatch=listed["ETag"])["Body"]
     with body, path.open("wb") as file:
         shutil.copyfileobj(body, file, 1 << 20)

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from rowgate.connectors.s3.client import S3Error, client, errors, head, split
-from rowgate.connectors.tables import sync
+from rowgate.connectors.tables import make_durable
 
 PART_BYTES = 16 << 20
 _MOST_PARTS = 10_000
@@ -37,7 +37,7 @@ class Upload:
 
     def send(self) -> None:
         self.abort()
-        sync(self.file)
+        make_durable(self.file)
         kind, compression = mimetypes.guess_type(self.key)
         with errors():
             upload = client().create_multipart_upload(
@@ -96,8 +96,8 @@ class Upload:
     def _remember(self, state: _State) -> None:
         draft = self._notes.with_suffix(".draft")
         draft.write_bytes(msgspec.json.encode(state))
-        sync(draft)
-        sync(draft.replace(self._notes))
+        make_durable(draft)
+        make_durable(draft.replace(self._notes))
 
 
 def probe(location: str) -> None:
