@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import date, datetime
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,9 +14,13 @@ from rowgate.expressions import lockdown
 from rowgate.spec.document import Document, read_dict, read_file
 
 if TYPE_CHECKING:
+    from rowgate.alerts import Alert
+    from rowgate.audit.commands import Export
+    from rowgate.audit.verify import Verification
     from rowgate.evaluation import Watcher
     from rowgate.frames import Checked, Frame
-    from rowgate.results import Result
+    from rowgate.ledger.records import Run
+    from rowgate.results import Result, Status
 
 
 def load(pipeline: str | PathLike[str] | Mapping[str, Any]) -> Pipeline:
@@ -69,3 +73,59 @@ class Pipeline:
         from rowgate import frames
 
         return frames.validate(self.document, frame, vars, now)
+
+    def runs(self, *, status: Status | None = None, limit: int = 20) -> list[Run]:
+        """Recorded runs, newest first."""
+        from rowgate import evidence
+
+        return evidence.runs(self.document, status=status, limit=limit)
+
+    def show(self, run: str | None = None, *, failures: str | Path | None = None) -> Run:
+        """A recorded run, by default the latest. `failures` is a file for the rows that it failed on."""
+        from rowgate import evidence
+
+        return evidence.show(self.document, run, failures=failures)
+
+    def approve(self, run: str, reason: str, *, vars: Mapping[str, object] = {}) -> Run:
+        """Lets a paused run through its gate, as this process's account. `vars` gives secret vars again."""
+        from rowgate import decisions
+
+        return decisions.approve(self.document, run, reason, vars=vars)
+
+    def reject(self, run: str, reason: str) -> Run:
+        """Ends a paused run, and removes the data that it holds."""
+        from rowgate import decisions
+
+        return decisions.reject(self.document, run, reason)
+
+    def send_alerts(self) -> list[Alert]:
+        """Tries the waiting alerts again, and returns those that still wait."""
+        from rowgate import evidence
+
+        return evidence.retry_alerts(self.document)[0]
+
+    def audit_export(
+        self,
+        to: str | Path,
+        *,
+        month: str | None = None,
+        since: date | str | None = None,
+        until: date | str | None = None,
+        archive: str | Path | None = None,
+    ) -> Export:
+        """Writes check results and the activity log for a period, as .xlsx, .csv or .json."""
+        from rowgate.audit import commands
+
+        return commands.export(self.document, to, month=month, since=since, until=until, archive=archive)
+
+    def audit_verify(self, *, against: str | Path | None = None, archive: str | Path | None = None) -> Verification:
+        """Checks the audit chain, and with `against` that it still passes through an earlier export's head."""
+        from rowgate.audit import commands
+
+        return commands.verify(self.document, against=against, archive=archive)
+
+    def audit_archive(self, *, before: str | None = None, to: str | Path | None = None) -> list[Path]:
+        """Moves the state folder's entries from before a month, or all of them, into compressed files."""
+        from rowgate.audit import commands
+
+        return commands.archive(self.document, before=before, to=to)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from rowgate import alerts
 from rowgate.errors import PipelineError, RowgateError
 from rowgate.gates import delivery
+from rowgate.gates.attempt import Attempt
 from rowgate.gates.pinned import Pinned
 from rowgate.gates.signals import terminable
 from rowgate.ledger.home import Home
@@ -61,6 +62,15 @@ def show(document: Document, run_id: str | None = None, *, failures: str | Path 
         unsent = [alert.recipient for alert in alerts.waiting(ledger, run.series) if alert.run == run.run]
         run.notes += [f"The alert to {name} has not been sent yet. `rowgate alerts` tries again." for name in unsent]
         return run
+
+
+def record_false_start(path: Path, error: PipelineError) -> None:
+    """A pipeline that no longer loads is a failed run too, if it has run before or has someone to tell."""
+    with suppress(RowgateError):
+        document = open_pipeline(path)
+        if document.spec.notify or runs(document, limit=1):
+            with ledger_of(document) as ledger, Attempt.first(ledger, document).underway():
+                raise error
 
 
 def retry_alerts(document: Document) -> tuple[list[alerts.Alert], list[str]]:

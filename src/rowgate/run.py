@@ -21,7 +21,7 @@ from rowgate.history import RUNS_REMEMBERED, History
 from rowgate.ledger.records import Run, digest
 from rowgate.ledger.store import Ledger, ledger_of
 from rowgate.results import Result, to_json
-from rowgate.secrets import redact
+from rowgate.secrets import in_expressions, redact
 from rowgate.sources.contract import Input
 from rowgate.spec.document import Document
 from rowgate.spec.values import Scalar
@@ -51,8 +51,7 @@ def run(
         origin = ledger.home.portable(redact(whereabouts(document, source, attempt.vars)))
         # What came through a pipe to be appended is never the same rows again, so nothing stands in for it.
         if origin != "-" or not any(destination.appends for destination in planned):
-            identity = [attempt.run.pipeline, origin, document.spec.source.table, sorted(attempt.run.vars.items())]
-            attempt.run.slot = digest(to_json(identity).encode())[:32]
+            attempt.run.slot = slot_of(attempt, origin)
         carry_out(attempt, arguments, planned, origin=origin, watch=watch)
     return attempt.run
 
@@ -159,6 +158,13 @@ def recall(
     # Another run may have published between the two looks.
     runs = ledger.past(pipeline, 1, before=before)
     return History(runs, lost=not runs)
+
+
+def slot_of(attempt: Attempt, origin: str) -> str:
+    """The same for runs of one name, source and vars. A new password alone does not make it another run."""
+    run, document = attempt.run, attempt.document
+    variables = run.vars | {name: value for name, value in attempt.vars.items() if in_expressions(document, name)}
+    return digest(to_json([run.pipeline, origin, document.spec.source.table, sorted(variables.items())]).encode())[:32]
 
 
 def whereabouts(document: Document, source: str | None, variables: Mapping[str, Scalar]) -> str:

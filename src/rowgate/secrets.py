@@ -72,10 +72,10 @@ def redact_vars(document: Document, variables: Mapping[str, Scalar]) -> dict[str
     def is_secret(name: str, value: Scalar) -> bool:
         placeholder = f"${{{name}}}"
         uses = [text.replace(placeholder, "\0") for text in shown if placeholder in text]
-        named = isinstance(value, str) and re.search(_SECRET_NAME, name, re.IGNORECASE)
-        if named or any("\0" not in redact(use) for use in uses):
-            return True
-        return name in in_recipients and not uses and not in_expressions(document, name)
+        if uses:
+            return any("\0" not in redact(use) for use in uses)
+        named = isinstance(value, str) and re.search(rf"(?:{_SECRET_NAME})s?(?![a-z])", name, re.IGNORECASE)
+        return bool(named) or (name in in_recipients and not in_expressions(document, name))
 
     return {
         name: MASK if value != "" and is_secret(name, value) else redact(value) if isinstance(value, str) else value

@@ -114,3 +114,16 @@ def test_a_ledger_that_cannot_be_written_does_not_silence_the_alert(site, webhoo
     with pytest.raises(RowgateError):
         site.run(9)
     assert ["could not be recorded" in alert["message"] for alert in webhook.received] == [True]
+
+
+def test_a_pipeline_that_someone_broke_is_a_failed_run(site, webhook, monkeypatch):
+    monkeypatch.setenv("HOOK", webhook.url)
+    site.gate("recipients:\n  ops: ${HOOK}\nnotify: [ops]")
+    site.run(9)
+    sound = site.file.read_text()
+    for broken in (sound.replace("publish", "pubilsh"), "steps: ["):
+        site.file.write_text(broken)
+        site.call("run", "p.yaml", exit=2)
+    site.file.write_text(sound)
+    assert [run.status for run in site.pipeline.runs()] == ["error", "error", "published"]
+    assert ["p.yaml:" in alert["message"] for alert in webhook.received] == [True, True]

@@ -1,3 +1,4 @@
+import hashlib
 import json
 import os
 import shutil
@@ -268,3 +269,20 @@ def test_a_second_account_in_the_group_can_approve(site):
         assert "started this run" in shared.call(*approve, exit=2, prelude=acting_as(60001))
         shared.call(*approve, prelude=acting_as(60002))
         assert (shared.published(), shared.leftovers()) == (3, [])
+
+
+def test_a_secret_var_is_not_kept_and_must_be_given_again(site):
+    site.write("""
+        vars: {token: none}
+        steps:
+          - check: {size: count(*) > 5}
+          - derive: {signed: md5($token || id)}
+          - publish: out.csv
+    """)
+    paused = site.run(3, vars={"token": "s3cret"})
+    site.run(vars={"token": "another s3cret"})
+    assert b"s3cret" not in site.stored()
+    with pytest.raises(RowgateError, match="--var token="):
+        site.pipeline.approve(paused.run, "Fine")
+    site.pipeline.approve(paused.run, "Fine", vars={"token": "s3cret"})
+    assert hashlib.md5(b"s3cret0").hexdigest() in (site.folder / "out.csv").read_text()

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 import click
 
 import rowgate
 from rowgate.cli import options, summary
 from rowgate.cli.progress import progress_bar
+from rowgate.errors import PipelineError
 
 
 @click.command()
@@ -22,7 +25,14 @@ def run(
     pipeline: str, source: str | None, variables: dict[str, str], now: str | None, dry_run: bool, as_json: bool
 ) -> None:
     """Flag rows, judge checks, and publish if every gate passes."""
-    loaded = rowgate.load(pipeline)
+    try:
+        loaded = rowgate.load(pipeline)
+    except PipelineError as error:
+        from rowgate.evidence import record_false_start
+
+        if not dry_run:
+            record_false_start(Path(pipeline), error)
+        raise
     with progress_bar(loaded.document.spec.name.text) as watch:
         result = loaded.run(source=source, vars=variables, now=now, dry_run=dry_run, watch=watch)
     summary.report(result, pipeline, as_json)
