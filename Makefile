@@ -1,11 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test
+.PHONY: demo demo-ledger test
 
 demo: .venv/installed
 	$(BIN)/python examples/pos/make_data.py
 	$(BIN)/rowgate run examples/pos/pos.yaml
+
+# The second month has faults, so that run pauses and exits 1.
+demo-ledger: .venv/installed
+	$(BIN)/python examples/ledger/make_data.py
+	$(BIN)/rowgate run examples/ledger/ledger.yaml
+	$(BIN)/rowgate run examples/ledger/ledger.yaml --var month=2026-03; test $$? = 1
 
 test: .venv/installed-dev
 	$(BIN)/ruff check .
