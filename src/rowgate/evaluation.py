@@ -44,6 +44,8 @@ Watcher = Callable[[Callable[[], float | None]], None]
 Reader = Callable[[Needs, bool], Reading]
 """Reads the source for the given needs: from a sample, or thoroughly."""
 
+_SMALL_BYTES = 16_000_000
+
 
 class Arguments(Struct, frozen=True, kw_only=True):
     """Everything that a verdict depends on besides the pipeline. A paused run keeps them."""
@@ -94,6 +96,11 @@ def evaluate(
         if failures:
             failure_rows.write(evaluator.flow, evaluator.reached, evaluation.result, failures)
         return evaluation
+
+
+def _is_small(source: Input) -> bool:
+    """Numbering the records of a text file takes one thread, which only a large one would notice."""
+    return bool(source.files) and sum(file.path.stat().st_size for file in source.files) < _SMALL_BYTES
 
 
 def engine_for(
@@ -196,7 +203,7 @@ class Evaluator:
             engine=self._engine,
             scope=scope,
             destinations=self._destinations,
-            cheap_origin=reading.cheap_origin,
+            cheap_origin=reading.cheap_origin or _is_small(arguments.source),
             wants_failures=self._wants_failures,
         )
         plan_steps(reading, flow)

@@ -10,6 +10,7 @@ import rowgate
 from rowgate.cli import options, summary
 from rowgate.cli.progress import progress_bar
 from rowgate.errors import PipelineError
+from rowgate.secrets import redact
 
 
 @click.command()
@@ -35,5 +36,6 @@ def run(
         raise
     with progress_bar(loaded.document.spec.name.text) as watch:
         result = loaded.run(source=source, vars=variables, now=now, dry_run=dry_run, watch=watch)
-    summary.report(result, pipeline, as_json)
+    again = [word for name, value in variables.items() for word in ("--var", redact(f"{name}={value}"))]
+    summary.report(result, pipeline, as_json, again + (["--source", redact(source)] if source else []))
     summary.exit_if_paused(result)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Sequence
 
 import click
 
 from rowgate.cli import SAID_NO
 from rowgate.cli.terminal import Terminal
-from rowgate.results import CheckResult, Example, Result, StageTotals, to_json
+from rowgate.results import CheckResult, Example, Result, StageTotals, Value, to_json
 from rowgate.steps.figures import counted, spoken
 
 _STATUS = {"published": "green", "paused": "yellow", "rejected": "red", "superseded": "dim", "error": "red"}
@@ -17,8 +18,8 @@ _EXAMPLES = 8
 _QUIET_FLAGS = 12
 
 
-def report(result: Result, pipeline: str, as_json: bool) -> None:
-    """On standard error if the rows themselves went to standard output."""
+def report(result: Result, pipeline: str, as_json: bool, again: Sequence[str] = ()) -> None:
+    """`again` is the options that would repeat the run. If the rows went to standard output, this goes beside it."""
     aside = any(output.to == "-" for output in result.outputs) and not result.dry_run
     if as_json:
         click.echo(to_json(result), err=aside)
@@ -27,7 +28,7 @@ def report(result: Result, pipeline: str, as_json: bool) -> None:
     _headline(terminal, result)
     for section in (_steps, _flags, _totals, _checks, _examples, _outputs):
         section(terminal, result)
-    _next(terminal, result, shlex.quote(pipeline))
+    _next(terminal, result, shlex.quote(pipeline), "".join(f" {shlex.quote(word)}" for word in again))
 
 
 def exit_if_paused(result: Result) -> None:
@@ -101,7 +102,7 @@ def _totals(terminal: Terminal, result: Result) -> None:
         lines.append(
             [
                 stage.stage,
-                *(cell for name in names for cell in (spoken(stage.values[name]), _tick(terminal, stage, name))),
+                *(cell for name in names for cell in (_amount(stage.values[name]), _tick(terminal, stage, name))),
             ]
         )
         reasons += [
@@ -112,9 +113,14 @@ def _totals(terminal: Terminal, result: Result) -> None:
         terminal.line(" ", terminal.style(reason, "dim"))
 
 
+def _amount(value: Value) -> str:
+    return "-" if value is None else spoken(value)
+
+
 def _tick(terminal: Terminal, stage: StageTotals, name: str) -> str:
     if name not in stage.differences:
-        return terminal.style("✓", "green") if stage.stage != "source" or name in stage.controls else ""
+        is_tied = name in stage.controls or (stage.stage != "source" and stage.values[name] is not None)
+        return terminal.style("✓", "green") if is_tied else ""
     amount, keys = stage.differences[name], stage.differing_keys.get(name)
     words = [("+" if amount > 0 else "") + spoken(amount)] if amount else []
     words += [f"in {counted(keys, 'key')}"] if keys else []
@@ -172,7 +178,7 @@ def _outputs(terminal: Terminal, result: Result) -> None:
         terminal.table([[output.to, counted(output.rows, "row")] for output in result.outputs], right={1})
 
 
-def _next(terminal: Terminal, result: Result, pipeline: str) -> None:
+def _next(terminal: Terminal, result: Result, pipeline: str, again: str) -> None:
     advice = []
     failures = f"rowgate show {pipeline} {result.run} --failures failures.csv"
     if result.dry_run:
@@ -180,7 +186,7 @@ def _next(terminal: Terminal, result: Result, pipeline: str) -> None:
     elif result.status == "paused":
         advice = [
             ["See what failed", failures],
-            ["Fix the data, then", f"rowgate run {pipeline}"],
+            ["Fix the data, then", f"rowgate run {pipeline}{again}"],
             ["Or let it through", f'rowgate approve {pipeline} {result.run} --reason "..."'],
             ["Or end it", f'rowgate reject {pipeline} {result.run} --reason "..."'],
         ]

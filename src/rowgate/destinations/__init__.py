@@ -32,7 +32,8 @@ def plan_destinations(
     for step, written in spec.destinations.items():
         try:
             location = _location(written, variables, folder)
-            planned.append(destination_for(Target(step, written, location, run, scratch, spec.timezone.text)))
+            target = Target(step, written, location, run, scratch, spec.timezone.text, expand(written.to, variables))
+            planned.append(destination_for(target))
             _refuse_clashes(planned[-1], planned[:-1], inputs, folder)
         except Mistake as mistake:
             mistakes.append(mistake)

@@ -26,6 +26,8 @@ class Target(Struct, frozen=True):
     """The run's private folder. It lasts until every destination has committed or discarded."""
     timezone: str = "UTC"
     """What a time with no offset means, for a destination that stores instants."""
+    written: str = ""
+    """The location as the pipeline has it, with its vars filled in."""
 
 
 class Destination(ABC):

@@ -50,7 +50,7 @@ class File(Destination):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         spec, self._path = target.spec, Path(target.location)
-        self.label = redact(target.location if "${" in spec.to.text else spec.to.text)
+        self.label = redact(target.written or target.location)
         if "://" in target.location:
             fix = "Give a file, a folder, or an s3://, postgresql:// or md: address."
             raise Mistake(f"Rowgate cannot write to `{target.location.partition('://')[0]}://`.", fix, spec.at)

@@ -59,6 +59,7 @@ class Engine:
             SET GLOBAL TimeZone = {literal(timezone)};
             SET GLOBAL Calendar = 'gregorian';
             SET GLOBAL ieee_floating_point_ops = false;
+            SET GLOBAL parquet_can_have_nan = true;
             SET enable_progress_bar = true;
             SET enable_progress_bar_print = false;
             SET allowed_paths = [{", ".join(map(literal, files))}];

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from rowgate.engine.sql import literal
 from rowgate.expressions.parsing import Tree, fill
 from rowgate.spec.rules import TextFormat
@@ -52,7 +54,7 @@ def _codes(standard: str, field: str) -> str:
     return f":x IN ({', '.join(literal(getattr(entry, field)) for entry in getattr(pycountry, standard))})"
 
 
-_CONDITIONS = {
+_CONDITIONS: dict[str, Callable[[], str]] = {
     "email": lambda: _matches(rf"{_ATOM}(\.{_ATOM})*@([\pL\pN]([\pL\pM\pN-]*[\pL\pM\pN])?\.)+\pL[\pL\pM\pN-]+"),
     "url": lambda: _matches(
         r"[a-zA-Z][a-zA-Z0-9+.-]*://([^\s/?#@]+@)?"

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 import sqlglot.errors
 from sqlglot import exp
 from sqlglot.dialects.duckdb import DuckDB
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from rowgate.errors import Mistake
 from rowgate.expressions.vocabulary import AGGREGATES, HISTORY, OUR_AGGREGATES

@@ -119,7 +119,7 @@ class Uses:
         if isinstance(node, exp.Add | exp.Sub):
             if self._kind(others[0]) == TIME and (isinstance(node, exp.Sub) or isinstance(others[0], exp.Interval)):
                 return TIME
-            return NUMBER if wanted == NUMBER and isinstance(node, exp.Add) else NUMBER | TIME
+            return NUMBER if wanted == NUMBER and isinstance(node, exp.Add) else ORDERED
         if isinstance(node, exp.Mul | exp.Div | exp.IntDiv | exp.Mod | exp.Neg | exp.Pow):
             return NUMBER
         if isinstance(node, exp.Not | exp.Where | exp.Having) or (isinstance(node, exp.If) and child is node.this):

@@ -88,9 +88,9 @@ class Decoder:
             return spelled
         if kind is str:
             return text
-        value = Node(text, node.at).scalar()
+        value: Any = Node(text, node.at).scalar()
         if type(value) is kind or (kind is float and type(value) in (int, Decimal)):
-            return kind(value)
+            return float(value) if kind is float else value
         wanted = {bool: "true or false", int: "a whole number", float: "a number"}[kind]
         raise Mistake(f"`{key}` must be {wanted}, not `{text}`.", at=node.at)
 
@@ -127,7 +127,7 @@ class Decoder:
         others = [option for option in options if option not in lists]
         if isinstance(node.value, str):
             others = [option for option in others if typing.get_origin(option) is not dict]
-        return (lists + options if isinstance(node.value, list) else others + options)[0]
+        return (lists + options if isinstance(node.value, list) else others + lists + options)[0]
 
     def _step_kind(self, node: Node, kinds: dict[str, type[Step]]) -> type[Step]:
         if not isinstance(node.value, tuple):

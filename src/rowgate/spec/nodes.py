@@ -10,6 +10,7 @@ from typing import Any
 
 import ruamel.yaml
 from msgspec import Struct
+from ruamel.yaml.error import YAMLError
 
 from rowgate.errors import Mistake, Place
 
@@ -53,7 +54,7 @@ def from_yaml(text: str, file: str) -> Node:
         raise _too_large(file)
     try:
         document = ruamel.yaml.YAML(typ="safe", pure=True).compose(text)
-    except ruamel.yaml.YAMLError as error:
+    except YAMLError as error:
         raise _not_yaml(error, text, file) from None
     except RecursionError:
         raise _too_deep(Place(file, 1)) from None
@@ -112,7 +113,7 @@ def _merged(pairs: list[tuple[Node, Node]]) -> tuple[tuple[Node, Node], ...]:
     return tuple(merged)
 
 
-def _not_yaml(error: ruamel.yaml.YAMLError, text: str, file: str) -> Mistake:
+def _not_yaml(error: YAMLError, text: str, file: str) -> Mistake:
     mark = getattr(error, "problem_mark", None)
     lines = text.splitlines() or [""]
     number = min(mark.line + 1, len(lines)) if mark else 1

@@ -37,8 +37,8 @@ def _like(default: Scalar, name: str, text: str) -> Scalar:
     return Decimal(value) if isinstance(default, Decimal) else value
 
 
-def expand(template: Template, variables: Mapping[str, Scalar]) -> str:
-    """Fills each `${NAME}` from the vars, or else from the environment."""
+def expand(template: Template, variables: Mapping[str, Scalar], lenient: bool = False) -> str:
+    """Fills each `${NAME}` from the vars, or else from the environment. `lenient` leaves one that has no value."""
 
     def fill(placeholder: re.Match[str]) -> str:
         name = placeholder[1]
@@ -46,10 +46,10 @@ def expand(template: Template, variables: Mapping[str, Scalar]) -> str:
             value = variables[name]
             return str(value).lower() if isinstance(value, bool) else str(value)
         # An empty one would turn `${OUT}/a.csv` into a path at the root.
-        if not os.environ.get(name):
+        if not os.environ.get(name) and not lenient:
             fix = f"Set the environment variable {name}, or add it to `vars`."
             raise Mistake(f"`{placeholder[0]}` has no value.", fix, template.at)
-        return os.environ[name]
+        return os.environ.get(name) or placeholder[0]
 
     return PLACEHOLDER.sub(fill, template.text)
 

@@ -66,7 +66,7 @@ def judge_rows(rules: Sequence[Rule], rows: Rows, flow: Flow) -> tuple[Rows, lis
         with flow.noting_mistakes():
             binder = Binder(flow.scope, rows)
             where = binder.condition(parse(rule.where), rule.where) if rule.where else None
-            binder.within = where and where.sql
+            binder.within = where.sql if where else None
             bound = binder.condition(rule.when, rule.origin)
             rows, reads = binder.rows, (*bound.reads, *(where.reads if where else ()))
             sql = f"(NOT {bound.sql})" if rule.negated else bound.sql

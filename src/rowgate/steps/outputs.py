@@ -15,6 +15,7 @@ from rowgate.sources.contract import ORDER, RAW
 from rowgate.spec.pipeline import Grades
 from rowgate.spec.places import DestinationSpec
 from rowgate.spec.steps import PublishStep, QuarantineStep
+from rowgate.spec.variables import expand
 from rowgate.steps.flow import Flow
 from rowgate.steps.gates import require_rows
 
@@ -92,7 +93,7 @@ def _write(flow: Flow, spec: DestinationSpec, rows: Rows, with_raw: bool) -> Non
     renamed = [column for column in rows.columns.values() if output_name(column, added) != column.name]
 
     def conclude(measured: Measured, result: Result) -> None:
-        label = destination.label if destination else redact(spec.to.text)
+        label = destination.label if destination else redact(expand(spec.to, flow.scope.variables, lenient=True))
         result.outputs.append(Output(label, measured[count], step))
         result.notes += [f"The column `{c.name}` is written to {label} as `{output_name(c, added)}`." for c in renamed]
 

@@ -87,7 +87,7 @@ def _with_contract(rows: Rows, flow: Flow) -> Rows:
         name = flag_name(rows.columns[key].name, "TYPE")
         flags += [_reading_flag(name, mark) for mark in rows.columns[key].unreadable]
         flags += [Flag(r.name, raised[id(r)], r.is_error) for r in rules.get(key, []) if id(r) in raised]
-        listed += [name] if key in declared and declared[key].type else []
+        listed += [name] if key in declared and declared[key].type and rows.columns[key].unreadable else []
         listed += [rule.name for rule in rules.get(key, [])]
     flagged = judged.but(flags=tuple(flags))
     unread = [flag for flag in flags if flag.mark]

@@ -37,9 +37,7 @@ class Totals:
             with flow.noting_mistakes():
                 self._last[name] = total = _measure(spec, rows, flow)
                 if spec.control:
-                    ties[name] = tying.tie(
-                        f"{name} at source", total.figures, tying.control(spec, rows, flow), spec, flow
-                    )
+                    ties[name] = tying.tie(name, total.figures, tying.control(spec, rows, flow), flow)
         totals = dict(self._last)
 
         def conclude(measured: Measured, result: Result) -> None:
@@ -61,7 +59,9 @@ class Totals:
         flow, before = self._flow, self._last
         self._last = totals = {name: _measure_if_possible(flow.spec.totals[name], rows, flow) for name in before}
         ties = {
-            name: tying.tie(f"{name} after {step.name}", total.figures, earlier.figures, flow.spec.totals[name], flow)
+            name: tying.tie(
+                name, total.figures, earlier.figures, flow, expected_to_hold=name not in step.changes_totals
+            )
             for name, total in totals.items()
             if total and (earlier := before[name])
         }
@@ -71,10 +71,11 @@ class Totals:
             for name in totals:
                 changed = name in ties and _differs(name, ties[name], earlier[name], stage, measured)
                 changed |= _unread(totals[name], measured) != _unread(before[name], measured)
+                if changed:
+                    stage.differences.setdefault(name, None)
                 if name in step.changes_totals:
                     stage.reasons[name] = step.changes_totals[name]
                 elif changed:
-                    stage.differences.setdefault(name, None)
                     message = _in_words(name, stage, earlier[name], "before the step it was")
                     message += f" If the step is meant to change it, name `{name}` in its `changes_totals`."
                     result.checks.append(self._check(name, stage, earlier[name], message, failed=True))
@@ -85,7 +86,7 @@ class Totals:
 
     def _check(self, name: str, stage: StageTotals, expected: Value, message: str, failed: bool) -> CheckResult:
         spec = self._flow.spec.totals[name]
-        where = "at source" if stage.stage == "source" else f"after {stage.stage}"
+        where = tying.whereabouts(stage.stage)
         return CheckResult(
             f"{name} {where}",
             "failed" if failed else "passed",
@@ -132,7 +133,7 @@ def _stage(name: str, totals: dict[str, Total | None], measured: Measured) -> St
 
 def _unread(total: Total | None, measured: Measured) -> bool | None:
     """Whether part of the total is unknown; None if all of it is. Losing such rows changes it by who knows what."""
-    return total and bool(total.unreadable and measured[total.unreadable])
+    return bool(total.unreadable and measured[total.unreadable]) if total else None
 
 
 def _differs(name: str, tie: tying.Tie, expected: Value, stage: StageTotals, measured: Measured) -> bool:

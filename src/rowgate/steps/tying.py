@@ -36,6 +36,7 @@ class Tie(Struct, frozen=True):
     expected: Measure
     tolerance: Amount | None
     differing_keys: Measure | None
+    is_control: bool
 
     def holds(self, value: Value, expected: Value) -> bool:
         """The sum of no rows is zero here. An unknown control ties with nothing."""
@@ -43,8 +44,6 @@ class Tie(Struct, frozen=True):
             return value is None and not self.is_control
         margin = self.tolerance.out_of(abs(expected)) if self.tolerance else 0
         return bool(abs(difference(value, expected)) <= margin)
-
-    is_control: bool = False
 
 
 def difference(value: Value, expected: Value) -> Value:
@@ -76,9 +75,13 @@ def control(spec: TotalSpec, rows: Rows, flow: Flow) -> Figures:
     return Figures(overall, stage if keys else None, dict(zip(map(str, spec.by), keys, strict=True)))
 
 
-def tie(name: str, ours: Figures, theirs: Figures, spec: TotalSpec, flow: Flow) -> Tie:
+def whereabouts(stage: str) -> str:
+    return "at source" if stage == "source" else f"after {stage}"
+
+
+def tie(name: str, ours: Figures, theirs: Figures, flow: Flow, expected_to_hold: bool = True) -> Tie:
     """A key that is missing on either side is a difference."""
-    is_control = flow.step == "source"
+    spec, is_control = flow.spec.totals[name], flow.step == "source"
     if not ours.by_key:
         return Tie(theirs.overall, spec.tolerance, None, is_control)
     kinds = zip(ours.keys.values(), theirs.keys.values(), strict=True)
@@ -100,7 +103,9 @@ def tie(name: str, ours: Figures, theirs: Figures, spec: TotalSpec, flow: Flow) 
     labels = [*ours.keys, "observed", "expected"]
     kind = next(iter(ours.keys.values()))
     keys = Rows(stage=stage, columns={label.lower(): Column(label, kind) for label in labels}, are_records=False)
-    offenders.watch(flow, keys, [offenders.Offence(name, "true", {label: quote(label) for label in labels})])
+    if expected_to_hold:
+        shown_values = {label: quote(label) for label in labels}
+        offenders.watch(flow, keys, [offenders.Offence(f"{name} {whereabouts(flow.step)}", "true", shown_values)])
     return Tie(theirs.overall, spec.tolerance, flow.plan.count(stage), is_control)
 
 

@@ -28,13 +28,13 @@ def plan_each_row(checks: Sequence[Check], rows: Rows, flow: Flow) -> dict[str, 
         with flow.noting_mistakes():
             binder = Binder(flow.scope, rows, topic=topic_of(check.spec))
             where = binder.condition(parse(check.spec.where), check.spec.where) if check.spec.where else None
-            binder.within = where and where.sql
+            binder.within = where.sql if where else None
             keys = binder.group_by(check.spec.by)
             bound = binder.condition(check.tree(), check.expect)
             reads = (*bound.reads, *(where.reads if where else ()))
             holds = _unless_unreadable(bound.sql, rows.unreadable_in(reads))
             holds = f"(NOT {where.sql} OR {holds})" if where else holds
-            looked_at = where and f"{where.sql} IS NOT false"
+            looked_at = f"{where.sql} IS NOT false" if where else None
             if keys:
                 every = f"CASE WHEN NOT bool_and({holds}) THEN false WHEN count({holds}) = count(*) THEN true END"
                 inside = binder.rows.where(flow.plan, looked_at) if looked_at else binder.rows

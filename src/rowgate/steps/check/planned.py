@@ -45,7 +45,8 @@ class Subject(Struct):
 
 
 def subject_of(check: Check, rows: Rows, flow: Flow) -> Subject:
-    spec, reads = check.spec, []
+    spec = check.spec
+    reads: list[Column] = []
     if spec.where:
         binder = Binder(flow.scope, rows)
         where = binder.condition(parse(spec.where), spec.where)
