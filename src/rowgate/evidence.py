@@ -57,7 +57,7 @@ def show(document: Document, run_id: str | None = None, *, failures: str | Path 
     with settled(document) as ledger:
         run = ledger.run_of(document, run_id)
         if failures is not None:
-            _write_failures(ledger, document, run, Path(failures).absolute())
+            write_failures(ledger, document, run, Path(failures).absolute(), exported_by=account())
             run.notes.append(f"The failing rows are in {failures}.")
         unsent = [alert.recipient for alert in alerts.waiting(ledger, run.series) if alert.run == run.run]
         run.notes += [f"The alert to {name} has not been sent yet. `rowgate alerts` tries again." for name in unsent]
@@ -88,8 +88,11 @@ def refuse_overwriting(home: Home, today: Document, runs: list[Run], path: Path)
             raise RowgateError(f"{path} is part of the pipeline, its data or its state.", "Choose another file.")
 
 
-def _write_failures(ledger: Ledger, today: Document, run: Run, path: Path) -> None:
-    """The ledger holds no rows, so the run is judged again: on its held data, or on inputs that have not changed."""
+def write_failures(ledger: Ledger, today: Document, run: Run, path: Path, *, exported_by: str | None = None) -> None:
+    """The ledger holds no rows, so the run is judged again: on its held data, or on inputs that have not changed.
+
+    A file that someone takes away is logged under `exported_by`.
+    """
     from rowgate import destinations, evaluation
     from rowgate.destinations.base import Target
     from rowgate.gates.fingerprints import Witness
@@ -122,8 +125,8 @@ def _write_failures(ledger: Ledger, today: Document, run: Run, path: Path) -> No
             elif not same_bytes(witness.records(""), run.inputs):
                 raise RowgateError(f"The input has changed since run {run.run}, whose rows were not kept.", again)
             file.prepare()
-            if ledger.writable:
-                ledger.log(run.series, "export", account(), run=run.run, details={"failures": str(path)})
+            if ledger.writable and exported_by:
+                ledger.log(run.series, "export", exported_by, run=run.run, details={"failures": str(path)})
             file.commit()
         finally:
             file.discard()

@@ -29,6 +29,17 @@ class Example(Struct):
     row: int | None = None
 
 
+class Limits(Struct, frozen=True, omit_defaults=True):
+    """The lowest and the highest `observed` that pass, with any tolerance worked in. None is open."""
+
+    low: Value = None
+    high: Value = None
+    strict: bool = False
+    """The limit itself fails."""
+    counts: str = ""
+    """`row` or `group`, where `observed` is how many of them break the check."""
+
+
 class CheckResult(Struct):
     name: str
     status: CheckStatus
@@ -45,6 +56,7 @@ class CheckResult(Struct):
     description: str | None = None
     why: str | None = None
     approved_by: str | None = None
+    limits: Limits | None = None
 
 
 class StepResult(Struct):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from decimal import Decimal
+from decimal import Decimal, localcontext
 
 from rowgate.engine.connection import Type
 from rowgate.engine.kinds import NUMBERS
-from rowgate.results import Value
+from rowgate.results import Limits, Value
+from rowgate.spec.values import Amount
 
 _PADDED_SCALE = 18
 
@@ -38,6 +39,19 @@ def spoken(value: Value) -> str:
     if isinstance(value, Decimal) and value.as_tuple().exponent < -12 and abs(value) > Decimal("0.01"):  # type: ignore[operator]
         return f"{value:,.4f}"
     return f"{value:,f}" if isinstance(value, Decimal) else f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def limits_of(symbol: str, expected: Value, tolerance: Amount | None) -> Limits | None:
+    """What passes a comparison with `expected`."""
+    if expected is None or symbol == "<>":
+        return None
+    low = high = expected
+    if tolerance and isinstance(expected, int | Decimal):
+        with localcontext(prec=100):
+            margin = tolerance.out_of(abs(expected))
+            low, high = _trimmed(expected - margin), _trimmed(expected + margin)
+    strict = symbol in ("<", ">") and not tolerance
+    return Limits(None if "<" in symbol else low, None if ">" in symbol else high, strict)
 
 
 def counted(number: int, noun: str) -> str:

@@ -14,7 +14,7 @@ from rowgate.results import CheckResult, Result, StageTotals, Value
 from rowgate.spec.rules import TotalSpec
 from rowgate.spec.steps import ChangingStep
 from rowgate.steps import tying
-from rowgate.steps.figures import counted, figure, spoken
+from rowgate.steps.figures import counted, figure, limits_of, spoken
 from rowgate.steps.flow import Flow
 
 
@@ -100,6 +100,7 @@ class Totals:
             description=spec.description,
             why=spec.why,
             approved_by=spec.approved_by,
+            limits=limits_of("=", expected, spec.tolerance),
         )
 
 

@@ -11,7 +11,7 @@ from rowgate.engine.rows import Column, Rows
 from rowgate.engine.sql import quote
 from rowgate.expressions.binding import Binder, Bound, require_condition
 from rowgate.expressions.parsing import parse, to_sql
-from rowgate.results import CheckResult
+from rowgate.results import CheckResult, Limits
 from rowgate.steps import offenders
 from rowgate.steps.check.planned import Check, Judge, subject_of, topic_of, without_history
 from rowgate.steps.check.whole import sides_of
@@ -102,7 +102,7 @@ def _counting(
         message = f"{observed:,} of {counted(measured[total], noun)} {'breaks' if observed == 1 else 'break'} it"
         message += f" ({undecided:,} unknown)" if undecided else ""
         message += f"; {limit:,} may." if check.spec.allow else "."
-        status = "passed" if observed <= limit else "failed"
-        return replace(result, status=status, observed=observed, expected=limit, message=message)
+        status, limits = "passed" if observed <= limit else "failed", Limits(high=limit, counts=noun)
+        return replace(result, status=status, observed=observed, expected=limit, message=message, limits=limits)
 
     return judge

@@ -11,9 +11,9 @@ from rowgate.engine.sql import literal
 from rowgate.expressions.binding import Binder, require_condition
 from rowgate.expressions.parsing import Tree, aggregates_in, call, fill, name_of, parse, to_sql, unbracketed
 from rowgate.expressions.tolerance import SYMBOLS
-from rowgate.results import CheckResult, Value
+from rowgate.results import CheckResult, Limits, Value
 from rowgate.steps.check.planned import Check, Judge, Subject, subject_of, without_history
-from rowgate.steps.figures import counted, fetchable, figure, spoken
+from rowgate.steps.figures import counted, fetchable, figure, limits_of, spoken
 from rowgate.steps.flow import Failure, Flow
 from rowgate.steps.offenders import failure_columns
 
@@ -48,11 +48,14 @@ def plan_whole(check: Check, rows: Rows, flow: Flow) -> Judge:
         values = [figure(measured[side]) for side in sides]
         result = replace(result, observed=values[0] if values else measured[verdict])
         if type(tree) in SYMBOLS:
-            result = replace(result, expected=values[1])
+            limits = limits_of(SYMBOLS[type(tree)], values[1], check.spec.tolerance)
+            result = replace(result, expected=values[1], limits=limits)
         elif isinstance(tree, exp.Between):
             result = replace(result, band=(values[1], values[2]))
         elif band := bound.recalled.band:
             result = replace(result, band=(band.low, band.high))
+        if result.band and None not in result.band:
+            result = replace(result, limits=Limits(*result.band))
         facts = _in_words(tree, parts, values, result)
         if unread and measured[unread]:
             cause = f"Unknown: {counted(measured[unread], 'row')} could not be read. Without them, {facts}"
