@@ -52,6 +52,12 @@ def flagging(condition):
         ("this.a.any(a -> a > this.a.min())", [([1, 2], YES), ([1, 1], NO)]),
         ("this.a.unique().length() < this.a.length()", [([1, 1], YES), ([1, 2], NO)]),
         ("this.a.b.c > 1", [({"b": {"c": 2}}, YES), ({"b": {"c": 1}}, NO)]),
+        ("this.a.ts_unix() > timestamp_unix()", [("2999-01-01T00:00:00Z", YES), ("2001-01-01T00:00:00Z", NO)]),
+        ('this.a.sort().join("-") == "a-b"', [(["b", "a"], YES), ([], NO), (["a", None], FAILS)]),
+        ('this.a.replace_all("-", "").re_replace_all("[0-9]+", "#") == "a#"', [("a-1-2", YES), ("1a", NO)]),
+        ("this.a.max().pow(2) == 9", [([1, 3], YES), ([1], NO), ([], FAILS)]),
+        ('this.a.type() == "null"', [(None, YES), (1, NO)]),
+        ("this.a.bool(false)", [("true", YES), ("maybe", NO)]),
         ("this.a.0 == 7", [([7, 8], YES), ([8, 7], NO)]),
         ('match this.a { "x" => true, this == "y" => true, _ => false }', [("x", YES), ("y", YES), (None, NO)]),
         ("(if this.a > 1 { 1 } else { 2 }) == 2", [(0, YES), (2, NO), (None, FAILS)]),
@@ -90,7 +96,7 @@ def test_only_the_first_branch_that_holds_is_taken(converted):
         if this.n > 10 {
           root.anomaly_flags = root.anomaly_flags.append("HUGE")
         } else if this.n > 5 {
-          root.anomaly_flags = root.anomaly_flags.append("BIG")
+          root.anomaly_flags."-" = "BIG"
         }
     """)
     assert pipeline.flags([{"n": 11}, {"n": 6}, {"n": 1}]) == [["HUGE"], ["BIG"], []]

@@ -135,3 +135,8 @@ def test_the_other_models_are_listed_and_can_be_chosen(converted):
     assert converted(SEVERAL, model="raw.second").flags([{"a": None, "b": None}]) == [["B_REQUIRED"]]
     with pytest.raises(RowgateError, match="Did you mean `first`"):
         converted(SEVERAL, model="frist")
+
+
+def test_a_misspelled_key_is_listed(converted):
+    pipeline = converted(on_column("unique") + "      - {name: b, test: [not_null]}\n")
+    assert "Did you mean `tests`?" in pipeline.listed()[7]

@@ -98,6 +98,7 @@ def test_keys_of_several_columns_use_the_physical_names(converted):
         ("quality: [{type: sql, query: select count(*) from other, mustBe: 0}]", "`other`"),
         ("quality: [{type: sql, query: drop table orders, mustBe: 0}]", "one expression"),
         (options("string", "pattern: '(?=a)'"), "look-around"),
+        ("requried: true", "Did you mean `required`?"),
         ("properties: [{name: inner, required: true}]", "nested"),
     ],
 )

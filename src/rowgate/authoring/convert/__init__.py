@@ -86,7 +86,7 @@ def _translate(text: str, path: Path, model: str | None, outline: Outline) -> La
     else:
         root = nodes.from_yaml(text, file)
         keys = entries(root) if isinstance(root.value, tuple) else {}
-        if "kind" in keys and keys["kind"].value == "DataContract":
+        if keys.keys() >= {"apiVersion", "schema"} or ("kind" in keys and keys["kind"].value == "DataContract"):
             odcs.translate(root, model, outline)
             return "odcs"
         if "dataContractSpecification" not in keys and keys.keys() & dbt.RESOURCES:

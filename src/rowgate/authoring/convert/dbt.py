@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from rowgate.authoring.convert import dialect
 from rowgate.authoring.convert.dbt_tests import TESTS, Arguments, DbtRowTest
 from rowgate.authoring.convert.outline import Outline, Untranslatable, words
-from rowgate.authoring.convert.reading import Entries, choose, entries, items, name_of, switch, text
+from rowgate.authoring.convert.reading import Entries, choose, entries, items, list_unknown, name_of, switch, text
 from rowgate.authoring.convert.suite import Suite, TableTest, unique_key
 from rowgate.errors import Place
 from rowgate.spec.nodes import Node
@@ -18,6 +18,10 @@ RESOURCES = ("models", "seeds", "snapshots", "sources")
 
 _SETTINGS = {"severity", "where", "enabled", "error_if", "warn_if", "limit", "fail_calc", "name", "description"}
 _BOOKKEEPING = {"tags", "meta", "store_failures", "store_failures_as", "schema", "database", "alias"}
+_SHARED_KEYS = "name description meta tags config docs tests data_tests constraints"
+_COLUMN_KEYS = f"{_SHARED_KEYS} data_type quote policy_tags granularity entity dimension"
+_TABLE_KEYS = f"""{_SHARED_KEYS} columns contract versions latest_version deprecation_date access group time_spine
+    identifier loaded_at_field loaded_at_query freshness quoting external relation"""
 _OPPOSITE = {">": "<=", ">=": "<", "<": ">=", "<=": ">", "=": "!=", "==": "!=", "!=": "=", "<>": "="}
 _ANY_FAILURE = ("= 0", "<= 0", "< 1")
 
@@ -58,6 +62,7 @@ class _Model:
 
     def translate(self) -> None:
         keys = entries(self.node)
+        list_unknown(keys, _TABLE_KEYS, self.outline)
         self.outline.description = _prose(keys.get("description"))
         _list_freshness(self.node, self.outline)
         if "versions" in keys:
@@ -68,6 +73,7 @@ class _Model:
             is_enforced = switch(contract.get("enforced"))
         for column in items(keys.get("columns")):
             name, options = name_of(column), entries(column)
+            list_unknown(options, _COLUMN_KEYS, self.outline)
             if is_enforced and (declared := text(options.get("data_type"))):
                 self._declare(name, declared, options["data_type"].at.line)
             self._rules(options, name)
@@ -138,7 +144,8 @@ class _Model:
         if has_limits and isinstance(test, TableTest):
             raise Untranslatable("a threshold on this test has no counterpart.")
         arguments.declare_tables()
-        self._add(test, severity, limits if has_limits else {}, where, settings)
+        # dbt skips a row on which `where` is unknown, and Rowgate would call it undecided.
+        self._add(test, severity, limits if has_limits else {}, where and dialect.is_true(where), settings)
 
     def _add(
         self, test: DbtRowTest | TableTest, severity: str, limits: dict[str, str], where: str | None, settings: Entries

@@ -154,7 +154,7 @@ def _relationships(given: Arguments) -> DbtRowTest:
     when = orphans([given.column], table, [_column(field)], theirs)
     is_plain = not ours and not theirs and table != "source" and words(field) == field
     contract = {"references": f"{table}.{field}"} if is_plain else {}
-    when = f"{ours} is true and {when}" if ours else when
+    when = f"{dialect.is_true(ours)} and {when}" if ours else when
     return DbtRowTest(given.name("REFERENCE"), when, given.column_name, contract)
 
 

@@ -134,3 +134,10 @@ def operand(sql: str) -> str:
     """In brackets, unless it is safe beside any operator."""
     is_atom = isinstance(parsing.tree_of(sql), exp.Column | exp.Literal | exp.Paren | exp.Anonymous)
     return sql if is_atom or re.fullmatch(r"\w+", sql) else f"({sql})"
+
+
+def is_true(condition: str) -> str:
+    """False where the condition is unknown."""
+    tree = parsing.tree_of(condition)
+    is_never_unknown = isinstance(tree.this if isinstance(tree, exp.Not) else tree, exp.Is)
+    return condition if is_never_unknown else f"{operand(condition)} is true"

@@ -7,7 +7,17 @@ import re
 from rowgate.authoring.convert import dialect, odcs_quality
 from rowgate.authoring.convert.dialect import identifier
 from rowgate.authoring.convert.outline import Outline, Untranslatable, words
-from rowgate.authoring.convert.reading import Entries, choose, entries, items, name_of, number, switch, text
+from rowgate.authoring.convert.reading import (
+    Entries,
+    choose,
+    entries,
+    items,
+    list_unknown,
+    name_of,
+    number,
+    switch,
+    text,
+)
 from rowgate.authoring.convert.suite import RowTest, Suite, flag_name, orphans, required, unique_key
 from rowgate.engine.sql import literal
 from rowgate.errors import Mistake, Place
@@ -17,6 +27,12 @@ _FORMATS = {"email": "email", "uuid": "uuid", "uri": "url", "url": "url", "ipv4"
 _DATE_FIELDS = {"yyyy": "%Y", "uuuu": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m"}
 _DATE_FIELDS |= {"dd": "%d", "d": "%d", "HH": "%H", "H": "%H", "mm": "%M", "ss": "%S"}
 _SIZES = {"minLength": "<", "maxLength": ">", "minItems": "<", "maxItems": ">"}
+_ELEMENT_KEYS = """id name physicalName physicalType logicalType description businessName authoritativeDefinitions tags
+    customProperties synonyms deprecated context quality relationships properties"""
+_OBJECT_KEYS = f"{_ELEMENT_KEYS} dataGranularityDescription"
+_PROPERTY_KEYS = f"""{_ELEMENT_KEYS} primaryKey primaryKeyPosition logicalTypeOptions required unique enum items map
+    partitioned partitionKeyPosition classification encryptedName transformSourceObjects transformLogic
+    transformDescription examples criticalDataElement semanticType"""
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 
 
@@ -54,6 +70,7 @@ class _Object:
 
     def translate(self) -> None:
         keys = entries(self.node)
+        list_unknown(keys, _OBJECT_KEYS, self.outline)
         self.outline.description = " ".join((text(keys.get("description")) or "").split())
         for child in items(keys.get("properties")):
             column = self.columns[name_of(child)]
@@ -76,6 +93,7 @@ class _Object:
 
     def _property(self, column: str, keys: Entries) -> None:
         sql, options = identifier(column), entries(keys.get("logicalTypeOptions"))
+        list_unknown(keys, _PROPERTY_KEYS, self.outline)
         self._type(column, keys, options)
         is_key = switch(keys.get("primaryKey"))
         if is_key:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from decimal import Decimal
 
 from rowgate.authoring.convert.outline import Outline, Untranslatable
-from rowgate.errors import Mistake, Place, suggest
+from rowgate.errors import Mistake, Place, nearest, suggest
 from rowgate.spec.nodes import Node
 
 Entries = dict[str, Node]
@@ -67,6 +67,13 @@ def number(node: Node) -> Decimal:
     if not is_number(spelled := text(node) or ""):
         raise Untranslatable(f"`{spelled}` is not a number.")
     return Decimal(spelled)
+
+
+def list_unknown(keys: Entries, known: str, outline: Outline) -> None:
+    """A misspelled key may be a rule. `known` has the others, with spaces between them."""
+    for key in keys.keys() - known.split():
+        guess = f" Did you mean `{near}`?" if (near := nearest(key, known.split())) else ""
+        outline.leave_out(keys[key].at.line, f"`{key}`: Rowgate does not know this key.{guess}")
 
 
 def choose(candidates: list[tuple[str, Node]], wanted: str | None, at: Place, outline: Outline) -> Node:

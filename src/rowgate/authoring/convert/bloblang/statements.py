@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from rowgate.authoring.convert.bloblang import syntax
 from rowgate.authoring.convert.bloblang.evaluator import Evaluator, Scope
 from rowgate.authoring.convert.bloblang.findings import Findings
+from rowgate.authoring.convert.bloblang.lists import members
 from rowgate.authoring.convert.bloblang.logic import assigned, both, choose, opposite, outcomes
 from rowgate.authoring.convert.bloblang.syntax import Syntax, branches, spelled
-from rowgate.authoring.convert.bloblang.values import TRUE, Condition, Gap, Item, Record, Special, Value
+from rowgate.authoring.convert.bloblang.values import TRUE, Condition, Gap, Item, Items, Record, Special, Value
 from rowgate.authoring.convert.outline import Untranslatable
 from rowgate.errors import Place
 
@@ -75,6 +76,8 @@ class _Walker:
         path = path[1:] if statement.children[0] in ("root", "this") else path
         if not path:
             return replace(scope, root=self._whole(value, scope.root, scope.reached, line))
+        if path[-1] == "-" and isinstance(listed := scope.root.fields.get(NESTED.join(path[:-1])), Items):
+            path, value = path[:-1], Items((*listed.members, *members(value, line)))  # The key "-" appends.
         name = NESTED.join(path)
         self.findings.set_at[name] = line
         before = scope.root.field(name)

@@ -162,7 +162,7 @@ class StepWriter:
     def _derive_step(self, pending: dict[str, Sql], lists: list[Items], line: int) -> None:
         """`this` is the message as it came, so a column is replaced only after all that read it."""
         by_spelling = {identifier(name).lower(): name for name in pending}
-        sorter = TopologicalSorter[str]({name: () for name in pending})
+        sorter = TopologicalSorter[str](dict.fromkeys(pending, ()))
         for name, value in pending.items():
             for read in sorted(names_in(value.text) & by_spelling.keys()):
                 if by_spelling[read] != name:
