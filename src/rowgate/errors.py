@@ -64,6 +64,9 @@ class DataError(RowgateError):
 class DestinationError(RowgateError):
     """A destination cannot be written. It is left as it was."""
 
+    rows_at_fault = False
+    """It turned these rows down, so trying again with them cannot help."""
+
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
     """The known name that `name` is most likely a slip for."""

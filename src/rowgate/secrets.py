@@ -18,6 +18,8 @@ MASK = "***"
 _SECRET_NAME = r"pass(?:word|wd|phrase)|secret|token|credential|signature|(?:api|access|private|account)[-_]?key"
 # People leave `@` and `/` unescaped in passwords, so one runs to the last `@`. A port and then a query is none.
 _PASSWORD = re.compile(r"(://[^\s/:]{0,256}:)(?!\d+/[^\s@]{0,256}=)(\S{1,2048})(?=@)")
+DATABASE_PASSWORD = re.compile(r"\A(postgres(?:ql)?://[^:/]*:)(?!\*\*\*@)((?:(?!\?\w+=).)*)(?=@)", re.DOTALL | re.I)
+"""In a text that starts as a database's URL, the password may hold spaces too. It ends before the parameters."""
 _PARAMETER = re.compile(
     rf"([?&;](?:[\w.-]{{0,40}}(?:{_SECRET_NAME})[\w.-]{{0,40}}|pass|pwd|key|sig)=)([^\s&;`'\"]+)", re.IGNORECASE
 )
@@ -34,7 +36,7 @@ def redact(text: str) -> str:
     def mask(found: re.Match[str]) -> str:
         return found[0] if PLACEHOLDER.fullmatch(found[2]) else found[1] + MASK
 
-    return _PASSWORD.sub(mask, _PARAMETER.sub(mask, text))
+    return _PASSWORD.sub(mask, _PARAMETER.sub(mask, DATABASE_PASSWORD.sub(mask, text)))
 
 
 def told(error: BaseException) -> str:

@@ -18,7 +18,6 @@ from rowgate.connectors import load
 from rowgate.connectors.casts import Cast, match_columns, substitute
 from rowgate.connectors.spool import write_parquet
 from rowgate.connectors.tables import RowsRefused, TableDestination, make_durable, reading, snapshot
-from rowgate.connectors.urls import public
 from rowgate.destinations.base import Target
 from rowgate.engine.sql import quote
 from rowgate.errors import Mistake, RowgateError, suggest
@@ -47,7 +46,7 @@ def fetch(spec: SourceSpec, location: str, into: Path) -> Input:
         # With one partition, a version gives its rows in the same order each time.
         scan = table.scan(session_config={"datafusion.execution.target_partitions": "1"})
         write_parquet(pa.RecordBatchReader.from_stream(scan), path)
-    return snapshot(spec, public(location), path)
+    return snapshot(spec, redact(location), path)
 
 
 def overlaps(spec: SourceSpec, location: str, target: Target) -> bool:
@@ -58,7 +57,7 @@ class DeltaDestination(TableDestination):
     def __init__(self, target: Target) -> None:
         if target.spec.table:
             raise Mistake("A Delta table is named by its location.", "Remove `table`.", target.spec.at)
-        super().__init__(target, public(target.location))
+        super().__init__(target, redact(target.location))
 
     def holds_data(self) -> bool:
         with self.explained(), _errors():

@@ -13,12 +13,13 @@ import duckdb
 from rowgate.connectors.casts import Cast, Columns, substitute
 from rowgate.connectors.database import RECEIPTS, DatabaseTable
 from rowgate.connectors.tables import RowsRefused, TableName, as_subquery, reading, refuse_repeated, snapshot
-from rowgate.connectors.urls import hide_secrets, public
+from rowgate.connectors.urls import hide_secrets
 from rowgate.destinations.base import Target
 from rowgate.engine.connection import QueryError
 from rowgate.engine.limits import Limits
 from rowgate.engine.sql import literal, quote
 from rowgate.errors import RowgateError, suggest
+from rowgate.secrets import redact
 from rowgate.sources.contract import Input
 from rowgate.spec.places import SourceSpec
 
@@ -157,7 +158,7 @@ def fetch(spec: SourceSpec, location: str, into: Path) -> Input:
             for name, type in zip(shape.columns, shape.types, strict=True)
         )
         session.run(f"COPY (SELECT {', '.join(columns)} FROM {as_subquery(query)}) TO {literal(path)} (FORMAT parquet)")
-    return snapshot(spec, public(location), path)
+    return snapshot(spec, redact(location), path)
 
 
 def overlaps(spec: SourceSpec, location: str, target: Target) -> bool:
@@ -174,7 +175,7 @@ def overlaps(spec: SourceSpec, location: str, target: Target) -> bool:
 
 class DuckTable(DatabaseTable[Session]):
     def __init__(self, target: Target) -> None:
-        super().__init__(target, public(target.location))
+        super().__init__(target, redact(target.location))
 
     def holds_data(self) -> bool:
         location = self.target.location

@@ -7,23 +7,20 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from rowgate.connectors.casts import Cast
-from rowgate.connectors.urls import public
 from rowgate.destinations.base import Destination, Target
 from rowgate.destinations.files import sync
 from rowgate.engine.connection import Engine, Type
 from rowgate.engine.sql import literal, quote
 from rowgate.errors import DestinationError, Mistake, Place, RowgateError, SourceError
+from rowgate.secrets import redact
 from rowgate.sources.contract import Input, InputFile
 from rowgate.spec.places import SourceSpec
-
-if TYPE_CHECKING:
-    import pyarrow
 
 _PART = r'"(?:[^"]|"")+"|[^."]+'
 
@@ -77,7 +74,7 @@ def reading(spec: SourceSpec, location: str) -> Iterator[None]:
     except (DestinationError, SourceError, Mistake):
         raise
     except RowgateError as error:
-        raise SourceError(f"Cannot read {public(location)}: {error.cause}", error.fix, spec.at, error.detail) from None
+        raise SourceError(f"Cannot read {redact(location)}: {error.cause}", error.fix, spec.at, error.detail) from None
 
 
 def snapshot(spec: SourceSpec, label: str, path: Path) -> Input:
@@ -99,12 +96,6 @@ def refuse_repeated(names: Iterable[str]) -> None:
         seen.add(name.lower())
 
 
-class StreamingEngine(Engine):
-    def stream(self, sql: str) -> pyarrow.RecordBatchReader:
-        with self._errors():
-            return self._connection.sql(sql).to_arrow_reader(20_000)
-
-
 class RemoteDestination(Destination):
     def __init__(self, target: Target, label: str) -> None:
         super().__init__(target)
@@ -123,7 +114,7 @@ class RemoteDestination(Destination):
         except RowgateError as error:
             failure = self.failure(error.cause, error.fix)
             failure.detail = error.detail
-            failure.rows_at_fault = isinstance(error, RowsRefused)  # type: ignore[attr-defined]
+            failure.rows_at_fault = isinstance(error, RowsRefused)
             raise failure from None
         except OSError as error:
             raise self.failure(f"{error.strerror}: {error.filename}.") from None
@@ -147,8 +138,8 @@ class TableDestination(RemoteDestination):
     def discard(self) -> None:
         self.staged.unlink(missing_ok=True)
 
-    def engine(self) -> StreamingEngine:
-        return StreamingEngine(timezone=self.target.timezone, files=[self.staged])
+    def engine(self) -> Engine:
+        return Engine(timezone=self.target.timezone, files=[self.staged])
 
     def staged_types(self) -> dict[str, Type]:
         with self.engine() as engine:

@@ -86,6 +86,10 @@ class Engine:
         with self._errors():
             return self._connection.sql(sql).to_arrow_table()
 
+    def stream(self, sql: str) -> pyarrow.RecordBatchReader:
+        with self._errors():
+            return self._connection.sql(sql).to_arrow_reader(20_000)
+
     def register(self, name: str, arrow: object) -> None:
         """Makes an Arrow table, dataset or stream a view."""
         with self._errors():

@@ -13,10 +13,10 @@ from rowgate.connectors.postgres.table import PostgresTable
 from rowgate.connectors.postgres.values import Repairer
 from rowgate.connectors.spool import write_parquet
 from rowgate.connectors.tables import as_subquery, reading, refuse_repeated, snapshot
-from rowgate.connectors.urls import public
 from rowgate.destinations.base import Target
 from rowgate.engine.sql import literal, quote
 from rowgate.errors import RowgateError, suggest
+from rowgate.secrets import redact
 from rowgate.sources.contract import Input
 from rowgate.spec.places import SourceSpec
 
@@ -37,7 +37,7 @@ def fetch(spec: SourceSpec, location: str, into: Path) -> Input:
         columns = (f"{_selected(field, field.name in grids)} AS {quote(field.name)}" for field in fields)
         query = f"SELECT {', '.join(columns)} FROM {rows}"
         session.stream(query, lambda reader: write_parquet(reader, path, Repairer(reader.schema)))
-    return snapshot(spec, public(location), path)
+    return snapshot(spec, redact(location), path)
 
 
 def overlaps(spec: SourceSpec, location: str, target: Target) -> bool:

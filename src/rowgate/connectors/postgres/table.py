@@ -8,11 +8,11 @@ from rowgate.connectors.casts import Columns
 from rowgate.connectors.database import DatabaseTable
 from rowgate.connectors.postgres.session import PostgresError, Session
 from rowgate.connectors.tables import RowsRefused, TableName, misfit
-from rowgate.connectors.urls import public
 from rowgate.destinations.base import Target
 from rowgate.engine.connection import Engine, Type
 from rowgate.engine.sql import literal, quote
 from rowgate.errors import RowgateError
+from rowgate.secrets import redact
 
 _LONGEST_NAME = 63
 _INCOMING = TableName(("pg_temp", "rowgate_incoming"))
@@ -63,7 +63,7 @@ def _carrier(type: Type) -> Carrier:
 
 class PostgresTable(DatabaseTable[Session]):
     def __init__(self, target: Target) -> None:
-        super().__init__(target, public(target.location))
+        super().__init__(target, redact(target.location))
 
     def connect(self, *, writes: bool) -> Session:
         return Session(self.target.location, writes=writes, timezone=self.target.timezone)

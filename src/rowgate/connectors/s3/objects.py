@@ -10,14 +10,14 @@ from msgspec.structs import replace
 from rowgate.connectors.s3.client import head, split
 from rowgate.connectors.s3.upload import Upload
 from rowgate.connectors.tables import RemoteDestination
-from rowgate.connectors.urls import public
 from rowgate.destinations.base import Destination, Target
 from rowgate.destinations.files import File
+from rowgate.secrets import redact
 
 
 class S3Object(RemoteDestination):
     def __init__(self, target: Target) -> None:
-        super().__init__(target, public(target.location))
+        super().__init__(target, redact(target.location))
         with self.explained():
             _, key = split(target.location)
         self._file = target.scratch / self.id / PurePosixPath(key).name

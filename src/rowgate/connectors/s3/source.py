@@ -15,9 +15,9 @@ from typing import Any
 from rowgate.connectors import load
 from rowgate.connectors.s3.client import THREADS, client, errors, head, list_objects, split
 from rowgate.connectors.tables import reading
-from rowgate.connectors.urls import public
 from rowgate.destinations.base import Target
 from rowgate.errors import RowgateError
+from rowgate.secrets import redact
 from rowgate.sources.contract import Input, InputFile
 from rowgate.sources.formats import format_by_name
 from rowgate.sources.locate import _is_hidden, _natural
@@ -40,7 +40,7 @@ def fetch(spec: SourceSpec, location: str, into: Path) -> Input:
             raise RowgateError("no object matches.", "Check the key. Letter case matters.")
         with ThreadPoolExecutor(THREADS) as threads:
             files = tuple(threads.map(_download, repeat(bucket), objects, (into / str(number) for number in count())))
-    return Input(public(location), files, spec)
+    return Input(redact(location), files, spec)
 
 
 def overlaps(spec: SourceSpec, location: str, target: Target) -> bool:
