@@ -24,17 +24,18 @@ def read(engine: Engine, input: Input, needs: Needs, *, thorough: bool = False) 
     try:
         files = [prepare(engine, file, input.options) for file in input.files]
         try:
-            return _read(engine, files, input.options, needs, thorough)
+            return _read(engine, files, input, needs, thorough)
         except QueryError:
             if thorough:
                 raise
-            return _read(engine, files, input.options, needs, True)
+            return _read(engine, files, input, needs, True)
     except OSError as error:
         name = next((file.name for file in input.files if str(file.path) == str(error.filename)), input.label)
         raise SourceError(f"{name} cannot be read: {error.strerror}.") from None
 
 
-def _read(engine: Engine, files: list[LocalFile], options: SourceSpec, needs: Needs, thorough: bool) -> Reading:
+def _read(engine: Engine, files: list[LocalFile], input: Input, needs: Needs, thorough: bool) -> Reading:
+    options = input.options
     files = [file for file in files if file.path.stat().st_size] or files[:1]
     families = {_FAMILIES[file.format]: file.name for file in files}
     if len(families) > 1:
@@ -45,9 +46,9 @@ def _read(engine: Engine, files: list[LocalFile], options: SourceSpec, needs: Ne
     if not files:
         return reading(engine, NO_RECORDS, [], from_text=True)
     if "Parquet" in families:
-        from rowgate.sources.typed import read_parquet
+        from rowgate.sources.parquet import read_parquet
 
-        return read_parquet(engine, files, options, needs, thorough=thorough)
+        return read_parquet(engine, files, input, needs, thorough=thorough)
     for file in files:
         if thorough and file.format != "xlsx":
             check_text(file)

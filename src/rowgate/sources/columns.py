@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rowgate.engine.connection import Engine, QueryError, Type
 from rowgate.engine.sql import any_true, literal, quote
 from rowgate.errors import SourceError
 from rowgate.sources import conversion
-from rowgate.sources.contract import FILE, MALFORMED, ORDER, RAW, RECORD, ROW, Need, Needs, Reading, SourceColumn
+from rowgate.sources.contract import FILE, MALFORMED, ORDER, RAW, RECORD, ROW, Need, Needs, Reading, SourceColumn, Use
 from rowgate.sources.conversion import Conversion
-from rowgate.sources.settle import UNNAMED, Ambiguous, Context, is_converted, is_text, settle
+from rowgate.sources.settle import UNNAMED, Ambiguous, Context, declared_type, is_converted, is_nested, is_text, settle
 from rowgate.sources.survey import Tally, survey
 from rowgate.spec.places import SourceSpec
 
@@ -31,6 +32,10 @@ class Column(Struct, frozen=True):
     value: str
     lost: str | None = None
     by_majority: bool = False
+    first: str | None = None
+    """Computed before the others, which may use it as `first_of` the column."""
+    is_empty: bool = False
+    """Whether the survey found nothing in it."""
 
 
 class Cells(Struct, frozen=True):
@@ -49,6 +54,15 @@ def value_of(position: int) -> str:
     return f"__rg_value_{position}"
 
 
+def first_of(position: int) -> str:
+    return f"__rg_first_{position}"
+
+
+def is_worth_hoping(size: int, needs: Needs) -> bool:
+    """Whether reading `size` bytes again would cost less than planning the careful way for every column."""
+    return size < 2**22 * sum(map(is_converted, needs.values()))
+
+
 def check_date_formats(engine: Engine, needs: Needs, options: SourceSpec) -> None:
     for format in {options.date_format, *(need.date_format for need in needs.values())} - {None}:
         try:
@@ -64,7 +78,31 @@ def sample_rows(columns: int) -> int:
     return max(200, min(SAMPLE_ROWS, _SAMPLE_CELLS // max(columns, 1)))
 
 
-def settle_cells(
+def typed_columns(
+    engine: Engine, sample: str, whole: str, cells: Mapping[int, Cells], needs: Needs, context: Context
+) -> dict[int, Column]:
+    """The columns that the cells become. The keys are their positions in the reading."""
+    nested = {n: each for n, each in cells.items() if may_be_nested(each.name, each.need, needs)}
+    columns: dict[int, Column] = {}
+    if nested:
+        from rowgate.sources.nested.embedded import embedded
+
+        found = {n: embedded(engine, sample, whole, each, n, needs, context) for n, each in nested.items()}
+        columns = {n: column for n, column in found.items() if column}
+    flat = {n: each for n, each in cells.items() if n not in columns}
+    conversions, context = _settle(engine, sample, whole, list(flat.values()), context)
+    return columns | {n: _converted(flat[n], how, n, context) for n, how in zip(flat, conversions, strict=True)}
+
+
+def may_be_nested(name: str, need: Need, needs: Needs) -> bool:
+    """Whether the pipeline treats a column as a list or an object, so that text in it may be JSON."""
+    if need.type:
+        return is_nested(declared_type(need.type))
+    has_fields = any(len(path) > 1 and path[0] == name.lower() for path in needs)
+    return has_fields or bool(need.uses & {Use.LIST, Use.SIZED} and Use.TEXT not in need.uses)
+
+
+def _settle(
     engine: Engine, sample: str, whole: str, cells: Sequence[Cells], context: Context
 ) -> tuple[list[Conversion], Context]:
     """Surveys the `sample` of records, and the `whole` too if the context asks for it or the sample is ambiguous."""
@@ -78,7 +116,7 @@ def settle_cells(
         try:
             return settled(), context
         except Ambiguous:
-            context = Context(context.options, False, context.point_is_usual)
+            context = replace(context, guessing=False)
     if sample != whole:
         open = [
             key
@@ -101,10 +139,13 @@ def _survey(
     return survey(engine, pairs, closely, context.options.decimal or ".")
 
 
-def converted(cells: Cells, how: Conversion, position: int, context: Context) -> Column:
-    value = how.value(cells.sql, guessing=context.guessing)
+def _converted(cells: Cells, how: Conversion, position: int, context: Context) -> Column:
+    value = how.value(cells.sql, guessing=context.guessing, cast=first_of(position))
+    first = how.cast(cells.sql) if first_of(position) in value else None
     lost = how.lost(cells.sql, value_of(position)) if how.careful else None
-    return Column(cells.name, how.type, value, lost, how.by_majority and context.guessing)
+    return Column(
+        cells.name, how.type, value, lost, how.by_majority and context.guessing, first, how is conversion.EMPTY
+    )
 
 
 def reading(
@@ -115,12 +156,15 @@ def reading(
     from_text: bool,
     cheap_origin: bool = False,
     notes: Sequence[str] = (),
+    leave_out: Sequence[int] = (),
 ) -> Reading:
     """`records` has every hidden column but RAW."""
     marks = {n: f"__rg_unreadable_{n}" for n, column in enumerate(columns) if column.lost}
+    firsts = "".join(f", {column.first} AS {first_of(n)}" for n, column in enumerate(columns) if column.first)
+    records = f"SELECT *{firsts} FROM ({records})" if firsts else records
     values = "".join(f", {column.value} AS {value_of(n)}" for n, column in enumerate(columns))
     losses = "".join(f", {columns[n].lost} AS {mark}" for n, mark in marks.items())
-    shown = [f"{value_of(n)} AS {quote(column.name)}" for n, column in enumerate(columns)]
+    shown = [f"{value_of(n)} AS {quote(column.name)}" for n, column in enumerate(columns) if n not in leave_out]
     raw = f"CASE WHEN {any_true([MALFORMED, *marks.values()])} THEN {RECORD} END AS {RAW}"
     selected = ", ".join([*shown, *marks.values(), FILE, ROW, ORDER, MALFORMED, RECORD, raw])
     names = list({column.type: None for column in columns if isinstance(column.type, str)})
@@ -131,6 +175,7 @@ def reading(
         columns=tuple(
             SourceColumn(each.name, types[each.type] if isinstance(each.type, str) else each.type, marks.get(n))
             for n, each in enumerate(columns)
+            if n not in leave_out
         ),
         from_text=from_text,
         can_be_malformed=from_text,

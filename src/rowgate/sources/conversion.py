@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rowgate.engine.sql import any_true, literal
 from rowgate.sources import numbers, times
@@ -42,25 +43,40 @@ class Conversion(Struct, frozen=True):
     type: str
     plain: str | None = None
     mark: str = "."
-    """The decimal mark in `plain`."""
+    """The decimal mark in `plain`. Empty if it is not known, so that no fraction is plain."""
     careful: Callable[[str], str] | None = None
-    """From trimmed text to the value or null. Without it, the type was chosen to hold every cell."""
+    """From any other text to the value or null. Without it, the type was chosen to hold every cell."""
     by_majority: bool = False
 
     def cast(self, text: str) -> str:
-        return f"replace({text}, ',', '.')::{self.type}" if self.mark == "," else f"{text}::{self.type}"
+        text = f"replace({text}, ',', '.')" if self.mark == "," else text
+        return f"try_cast({text} AS {self.type})"
 
-    def value(self, text: str, *, guessing: bool) -> str:
+    def value(self, text: str, *, guessing: bool, cast: str | None = None) -> str:
+        """`cast` names a column that holds `self.cast(text)`, which allows a cheaper test than the pattern."""
         if self is EMPTY and guessing:
             # One cell that no other type holds proves the column to be text. One that another holds proves nothing.
             return f"CASE WHEN {text} NOTNULL THEN if({plain_kind(text, '.')} ISNULL, {text}, {WRONG}) END"
         if self.type == "VARCHAR":
             return text
         if not self.careful and not guessing:
-            return self.cast(text)
-        plain = f"WHEN {matches(text, self.plain)} THEN {self.cast(text)}" if self.plain else ""
-        otherwise = let("t", trimmed(text), self.careful("t")) if self.careful else WRONG
-        return f"CASE {plain} WHEN {text} NOTNULL THEN {otherwise} END"
+            return cast or self.cast(text)
+        otherwise = self.careful(text) if self.careful else WRONG
+        if not self.plain:
+            return f"CASE WHEN {text} NOTNULL THEN {otherwise} END"
+        is_plain = matches(text, self.plain)
+        if cast and (is_obvious := self._is_obvious(text, cast)):
+            is_plain = f"CASE WHEN {is_obvious} THEN true ELSE {is_plain} END"
+        return f"CASE WHEN {text} ISNULL OR {is_plain} THEN {cast or self.cast(text)} ELSE {otherwise} END"
+
+    def _is_obvious(self, text: str, cast: str) -> str | None:
+        if self.mark != ".":
+            return None
+        if self.type == "DOUBLE" and self.careful:
+            return f"strlen({text}) < 16 AND abs({cast}) BETWEEN 1e-300 AND 1e300 AND NOT contains({text}, '_')"
+        if self.type == "TIMESTAMP" and self.careful:
+            return f"{cast} NOTNULL AND {text} LIKE '2___-__-_____:__:__'"
+        return f"{cast}::VARCHAR = {text}" if self.type in INTEGER_DIGITS or self.type[:7] == "DECIMAL" else None
 
     def lost(self, text: str, value: str) -> str:
         """Whether the cell held something and the value does not."""
@@ -85,13 +101,27 @@ def size_held(type: str) -> numbers.Size | None:
 def unchanged(type: str, mark: str = ".") -> Conversion:
     """For a column whose cells are all spelled as the type would print them."""
     if size := size_held(type):
-        pattern = numbers.plain_number(*size, mark)
+        pattern = numbers.plain_number(size[0], size[1] if mark else 0, mark)
         if type == "BIGINT":
             pattern += r"|-?[1-8]\d{18}"
         elif type.startswith("U"):
             pattern = pattern.replace("-?", "")
-        return Conversion(type, pattern, mark if size[1] else ".")
+        return Conversion(type, pattern, mark)
     return Conversion(type, BOOLEAN if type == "BOOLEAN" else _TIME_PATTERNS.get(type))
+
+
+def _on_trimmed(careful: Callable[[str], str]) -> Callable[[str], str]:
+    return lambda text: let("t", trimmed(text), careful("t"))
+
+
+def hopeful(how: Conversion, *, guessing: bool) -> Conversion:
+    """Without the careful way, which takes the engine milliseconds to plan, for a column that shows no need of it."""
+
+    def hopeless(text: str) -> str:
+        might_be_read = rf"regexp_matches({text}, '\d|(?i)inf|nan')" if guessing else "false"
+        return f"CASE WHEN {might_be_read} THEN {WRONG} END"
+
+    return replace(how, careful=hopeless)
 
 
 class NumberStyle(Struct, frozen=True):
@@ -101,7 +131,7 @@ class NumberStyle(Struct, frozen=True):
     currency: str = ""
 
 
-def number(type: str, style: NumberStyle, *, can_widen: bool, guessing: bool, by_majority: bool) -> Conversion:
+def number(type: str, style: NumberStyle, *, can_widen: bool, guessing: bool) -> Conversion:
     def careful(text: str) -> str:
         expected = f"{numbers.currency_of(text)} IN ('', {literal(style.currency)})"
         expected += "".join(f" AND NOT contains({text}, '{mark}')" for mark in style.unsettled)
@@ -114,25 +144,18 @@ def number(type: str, style: NumberStyle, *, can_widen: bool, guessing: bool, by
             return f"if({matches(text, '(?i)nan|[-+]?inf(?:inity)?')}, try_cast({text} AS {type}), {value})"
         return value
 
-    plain = unchanged(type, style.mark)
-    if style.mark in style.unsettled:
-        plain = Conversion(type, numbers.plain_number((size_held(type) or (0, 0))[0], 0).replace("-?", ""))
-    return Conversion(type, plain.plain, plain.mark, careful, by_majority)
+    return replace(unchanged(type, "" if style.mark in style.unsettled else style.mark), careful=_on_trimmed(careful))
 
 
-def time(
-    type: str, order: Order | None, format: str | None, *, can_widen: bool, guessing: bool, by_majority: bool
-) -> Conversion:
+def time(type: str, order: Order | None, format: str | None, *, can_widen: bool, guessing: bool) -> Conversion:
     """`can_widen` is for a DATE that a time of day would turn into a TIMESTAMP. An offset always widens that."""
 
     def careful(text: str) -> str:
         value = times.time_of("p", order, type)
         if guessing:
-            orders: list[Order] = ["%d %m", "%m %d"]
-            is_day = any_true(f"{times.day_of('p', each)} NOTNULL" for each in orders)
-            surprises = [f"{times.day_of('p', order)} ISNULL"] * (format is None)
+            surprises = [times.shows_another_order("p", order)] * (format is None)
             surprises += ["p.zone <> ''"] * (type == "TIMESTAMP") + ["p.hour <> ''"] * (can_widen and type == "DATE")
-            value = f"CASE WHEN {any_true(surprises)} AND {is_day} THEN {WRONG} ELSE {value} END"
+            value = f"CASE WHEN p.a <> '' AND {any_true(surprises)} THEN {WRONG} ELSE {value} END"
         value = let("p", times.parts_of(text), value)
         return f"coalesce({times.formatted(text, format, type)}, {value})" if format else value
 
@@ -142,7 +165,7 @@ def time(
         "TIMESTAMPTZ": f"{times.ISO_DATE}(?:{times.ISO_CLOCK}{times.OFFSET}?)?",
     }[type]
     iso_is_misleading = format is not None and format.startswith("%Y-%d")
-    return Conversion(type, None if iso_is_misleading else plain, ".", careful, by_majority)
+    return Conversion(type, None if iso_is_misleading else plain, careful=_on_trimmed(careful))
 
 
 def _boolean(text: str) -> str:
@@ -152,7 +175,7 @@ def _boolean(text: str) -> str:
     )
 
 
-YES_OR_NO = Conversion("BOOLEAN", BOOLEAN, careful=_boolean)
+YES_OR_NO = Conversion("BOOLEAN", BOOLEAN, careful=lambda text: _boolean(trimmed(text)))
 
 
 def other(type: str) -> Conversion:
@@ -169,4 +192,4 @@ def other(type: str) -> Conversion:
             return f"CASE WHEN {matches(text, clock)} THEN {value} END"
         return value
 
-    return Conversion(type, careful=careful)
+    return Conversion(type, careful=lambda text: careful(trimmed(text)))

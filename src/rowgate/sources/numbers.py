@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rowgate.engine.sql import literal
-from rowgate.sources.fragments import let, matches
+from rowgate.sources.fragments import matches
 
 Size = tuple[int, int]
 """Digits before and after the decimal mark."""
@@ -64,25 +64,13 @@ def _significant(number: str) -> str:
 
 def exactly(number: str, type: str) -> str:
     """A canonical number as `type`, or null if that would round it. Rounding always changes the significant digits."""
-    digits = _significant(number)
+    digits, value = _significant(number), f"try_cast({number} AS {type})"
+    same = f"{digits} = {_significant(f'{value}::VARCHAR')}"
     if type in ("DOUBLE", "FLOAT"):
-        value = f"try_cast({number} AS {type})"
         # Some programs print a float to 17 digits or more, rather than in its shortest spelling.
         longhand = f"printf('%.' || least(greatest(strlen({digits}) - 1, 0), 99) || 'e', {value})"
-        same = f"isfinite({value}) AND {digits} IN ({_significant(f'{value}::VARCHAR')}, {_significant(longhand)})"
-    else:
-        value = f"try_cast({_without_power(number)} AS {type})"
-        same = f"{digits} = {_significant(f'{value}::VARCHAR')}"
+        same = f"isfinite({value}) AND ({same} OR {digits} = {_significant(longhand)})"
     return f"CASE WHEN {same} THEN {value} END"
-
-
-def _without_power(number: str) -> str:
-    """Moves the point instead, because the engine's casts round a mantissa before they apply its exponent."""
-    parts = rf"regexp_extract({number}, '(-?)(\d*)\.?(\d*)[eE](.*)', ['sign', 'whole', 'fraction', 'power'])"
-    padded, point = "(repeat('0', 40) || p.whole || p.fraction || repeat('0', 40))", "40 + strlen(p.whole)"
-    point += " + greatest(least(try_cast(p.power AS INTEGER), 40), -40)"
-    moved = let("p", parts, f"p.sign || '0' || left({padded}, {point}) || '.' || substr({padded}, {point} + 1)")
-    return f"if(contains(lower({number}), 'e'), {moved}, {number})"
 
 
 def plain_number(whole: int, scale: int, mark: str = ".") -> str:

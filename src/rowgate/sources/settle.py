@@ -8,7 +8,9 @@ from functools import cache
 
 import duckdb
 from msgspec import Struct
+from msgspec.structs import replace
 
+from rowgate.engine.connection import Type
 from rowgate.errors import SourceError
 from rowgate.sources import conversion, times
 from rowgate.sources.contract import Need, Use
@@ -35,13 +37,22 @@ class Context(Struct, frozen=True):
     """Whether the tallies are of a sample."""
     point_is_usual: bool = True
     """Whether `1.234` has a decimal point unless other cells say otherwise, as it does between commas and in JSON."""
+    is_hopeful: bool = False
+    """Whether to leave out the careful way where the tally shows no need of it, at the risk of starting again."""
 
 
 @cache
 def declared_type(declared: str) -> str:
     """As the engine spells it. Bare `DECIMAL` stands for one that keeps every digit."""
-    name = _OUR_TYPES.get(declared.lower()) or str(duckdb.sqltype(declared))
-    return "TIMESTAMPTZ" if name == "TIMESTAMP WITH TIME ZONE" else name
+    return _OUR_TYPES.get(declared.lower()) or type_name(duckdb.sqltype(declared))
+
+
+def type_name(type: Type) -> str:
+    return "TIMESTAMPTZ" if type.id == "timestamp with time zone" else str(type)
+
+
+def is_nested(type: str) -> bool:
+    return type.endswith("[]") or type.startswith("STRUCT")
 
 
 def is_converted(need: Need) -> bool:
@@ -62,9 +73,10 @@ def settle(name: str, tally: Tally, need: Need, context: Context) -> Conversion:
     if not is_converted(need):
         return _holding_all(tally, context.options.decimal or ".")
     type = declared_type(need.type) if need.type else None
+    is_time = Use.TIME in need.uses and Use.NUMBER not in need.uses
     if type == "BOOLEAN" or (not type and need.uses == {Use.BOOLEAN}):
         return conversion.YES_OR_NO
-    if type in ("DATE", "TIMESTAMP", "TIMESTAMPTZ") or (not type and (need.date_format or Use.TIME in need.uses)):
+    if type in ("DATE", "TIMESTAMP", "TIMESTAMPTZ") or (not type and (need.date_format or is_time)):
         return _time(name, tally, type, need, context)
     if type:
         is_number = type == "DECIMAL" or conversion.size_held(type)
@@ -134,7 +146,19 @@ def _number(name: str, tally: Tally, declared: str | None, context: Context) -> 
     else:
         type = declared or exact_type(tally, style.mark) or "DOUBLE"
     can_widen = declared in (None, "DECIMAL")
-    return conversion.number(type, style, can_widen=can_widen, guessing=context.guessing, by_majority=not declared)
+    how = conversion.number(type, style, can_widen=can_widen, guessing=context.guessing)
+    whole, scale = conversion.size_held(type) or (0, 0)
+
+    def is_foreseen(each: Spelling) -> bool:
+        size = each.point if style.mark == "." else each.comma
+        if not each.point and not each.comma:
+            return type not in ("DOUBLE", "FLOAT")
+        is_plain = each.plain == "integer" or (each.plain and how.mark == (context.options.decimal or "."))
+        return bool(is_plain and size and size[0] <= whole and size[1] <= scale and not type.startswith("U"))
+
+    if context.is_hopeful and all(map(is_foreseen, tally)):
+        how = conversion.hopeful(how, guessing=context.guessing)
+    return replace(how, by_majority=not declared)
 
 
 def _number_style(name: str, tally: Tally, context: Context) -> NumberStyle:
@@ -160,8 +184,9 @@ def _number_style(name: str, tally: Tally, context: Context) -> NumberStyle:
         return NumberStyle(".", "," if context.point_is_usual else ".,", currency)
     examples = [(points or usual)[0], commas[0]] if commas else [next(each for each in either if each not in usual)]
     raise Ambiguous(
-        f"`{name}` does not show whether its decimal mark is a point or a comma: it has {_quoted(examples)}.",
+        f"`{name}` does not show whether its decimal mark is a point or a comma.",
         'Set `decimal: "."` or `decimal: ","` on the source.',
+        detail=_quoted(examples),
     )
 
 
@@ -170,7 +195,7 @@ def _prevails(these: Tally, those: Tally) -> bool:
 
 
 def _quoted(examples: Tally) -> str:
-    return " and ".join(f"`{each.example}`" for each in examples)
+    return "It has " + " and ".join(f"`{each.example}`" for each in examples) + "."
 
 
 def _time(name: str, tally: Tally, declared: str | None, need: Need, context: Context) -> Conversion:
@@ -185,7 +210,12 @@ def _time(name: str, tally: Tally, declared: str | None, need: Need, context: Co
     else:
         type = "TIMESTAMP" if declared or letters & set("HIMScXT") or any(each.has_clock for each in dated) else "DATE"
     order = times.order_in(format) if format else _date_order(name, dated)
-    return conversion.time(type, order, format, can_widen=not declared, guessing=context.guessing, by_majority=False)
+    how = conversion.time(type, order, format, can_widen=not declared, guessing=context.guessing)
+    is_plain = all(each.plain and not (each.has_clock and type == "DATE") for each in dated)
+    has_compact_dates = any(each.point and each.point[0] in (8, 14) for each in tally)
+    if context.is_hopeful and is_plain and not format and not has_compact_dates:
+        how = conversion.hopeful(how, guessing=context.guessing)
+    return replace(how, by_majority=not declared and Use.TIME not in need.uses)
 
 
 def _date_order(name: str, dated: Tally) -> times.Order | None:
@@ -197,7 +227,8 @@ def _date_order(name: str, dated: Tally) -> times.Order | None:
         return "%m %d"
     if examples := days[:1] + months[:1] or [each for each in dated if each.order_matters][:1]:
         raise Ambiguous(
-            f"`{name}` does not show whether the day or the month comes first: it has {_quoted(examples)}.",
+            f"`{name}` does not show whether the day or the month comes first.",
             'Set `date_format` on the column or the source, such as "%d/%m/%Y" or "%m/%d/%Y".',
+            detail=_quoted(examples),
         )
     return None

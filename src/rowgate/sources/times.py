@@ -47,6 +47,13 @@ def day_of(parts: str, order: Order | None) -> str:
     )
 
 
+def shows_another_order(parts: str, order: Order | None) -> str:
+    """Whether the day and month are digits that `order` does not account for."""
+    first, second = (f"try_cast({parts}.{part} AS INTEGER)" for part in "ab")
+    against = {"%d %m": f"{second} > 12 AND {first} <= 12", "%m %d": f"{first} > 12 AND {second} <= 12"}
+    return f"(strlen({parts}.a) < 3 AND {against[order] if order else f'{first} <> {second}'})"
+
+
 def _whole(digits: str) -> str:
     return f"('0' || {digits})::BIGINT"
 

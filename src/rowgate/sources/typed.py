@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Set
 
-from rowgate.engine.connection import Engine, QueryError, Type
-from rowgate.engine.sql import literal, quote
-from rowgate.errors import SourceError
+from msgspec.structs import replace
+
+from rowgate.engine.connection import Engine, Type
+from rowgate.engine.sql import quote
 from rowgate.sources import conversion, limits
-from rowgate.sources.columns import Cells, Column, converted, need_of, reading, sample_rows, settle_cells
-from rowgate.sources.contract import FILE, MALFORMED, ORDER, RECORD, ROW, Need, Needs, Reading
-from rowgate.sources.files import LocalFile
-from rowgate.sources.fragments import listed, pick, tidied
+from rowgate.sources.columns import Cells, Column, may_be_nested, need_of, reading, sample_rows, typed_columns
+from rowgate.sources.contract import MALFORMED, RECORD, Need, Needs, Reading, Use
+from rowgate.sources.fragments import tidied
 from rowgate.sources.lines import with_origin
-from rowgate.sources.settle import Context, declared_type, is_converted
+from rowgate.sources.settle import Context, declared_type, is_converted, type_name
 from rowgate.spec.places import SourceSpec
 
 _INTEGERS = {name.lower() for name in conversion.INTEGER_DIGITS}
@@ -28,67 +28,42 @@ _SATISFIED_BY = {
 _NESTED = ("list", "array", "struct", "map")
 
 
-def read_parquet(
-    engine: Engine, files: Sequence[LocalFile], options: SourceSpec, needs: Needs, *, thorough: bool
-) -> Reading:
-    try:
-        types = engine.columns_of(f"FROM {_scan(files)}")
-    except QueryError:
-        _check_each(engine, files)
-        raise
-    if thorough:
-        _check_each(engine, files)
-    limits.check_width(files[0].name, len(types))
-    names = [file.name for file in files]
-    hides_origin = bool({"file_index", "file_row_number"} & {name.lower() for name in types})
-    if hides_origin:
-        each = (f"SELECT {_aliased(types)}, {n} AS file_index FROM {_scan([file])}" for n, file in enumerate(files))
-        rows = with_origin(" UNION ALL ".join(each), names)
-    else:
-        rows = f"""SELECT {_aliased(types)}, {pick(names, "file_index")} AS {FILE}, file_row_number + 1 AS {ROW},
-            (file_index::BIGINT << 40) + file_row_number AS {ORDER} FROM {_scan(files)}"""
-    return _typed(engine, rows, types, needs, Context(options, not thorough), cheap_origin=not hides_origin)
-
-
 def read_view(engine: Engine, view: str, needs: Needs) -> Reading:
     types = engine.columns_of(f"FROM {quote(view)}")
     limits.check_width("The table", len(types))
-    rows = with_origin(f"SELECT {_aliased(types)} FROM {quote(view)}", [""])
-    return _typed(engine, rows, types, needs, Context(SourceSpec(), guessing=False), cheap_origin=False)
+    rows = with_origin(f"SELECT {aliased(types)} FROM {quote(view)}", [""])
+    return read_typed(engine, rows, types, needs, Context(SourceSpec(), guessing=False, is_hopeful=True))
 
 
-def _scan(files: Sequence[LocalFile]) -> str:
-    paths = listed(str(file.path) for file in files)
-    return f"read_parquet({paths}, hive_partitioning = false, union_by_name = {literal(len(files) > 1)})"
-
-
-def _check_each(engine: Engine, files: Sequence[LocalFile]) -> None:
-    for file in files:
-        try:
-            engine.run(f"SELECT count(hash(COLUMNS(*)) % 2 = 0 OR NULL) FROM {_scan([file])}")
-        except QueryError:
-            raise SourceError(
-                f"{file.name} is cut short or damaged: it is not whole Parquet.", "Fetch it again."
-            ) from None
-
-
-def _aliased(types: Mapping[str, Type]) -> str:
+def aliased(types: Mapping[str, Type]) -> str:
     return ", ".join(f"{quote(name)} AS __rg_given_{n}" for n, name in enumerate(types))
 
 
-def _typed(
-    engine: Engine, rows: str, types: Mapping[str, Type], needs: Needs, context: Context, *, cheap_origin: bool
+def read_typed(
+    engine: Engine,
+    rows: str,
+    types: Mapping[str, Type],
+    needs: Needs,
+    context: Context,
+    *,
+    cheap_origin: bool = False,
+    untyped: Set[str] = frozenset(),
 ) -> Reading:
+    """`rows` has the columns `aliased`, and their origin. Those named in `untyped` are text that is typed as CSV is."""
     columns: dict[int, Column] = {}
     cells: dict[int, Cells] = {}
     options = context.options
     for n, (name, type) in enumerate(types.items()):
         given, need = f"__rg_given_{n}", need_of(needs, name)
-        is_text = str(type) == "VARCHAR" or (type.id == "enum" and is_converted(need))
-        if is_text and is_converted(need):
+        is_wanted = is_converted(need) or may_be_nested(name, need, needs)
+        if name in untyped or (is_wanted and str(type) == "VARCHAR") or (is_converted(need) and type.id == "enum"):
+            if name not in untyped and not is_converted(need):
+                need = replace(need, uses=need.uses | {Use.SIZED})  # Unless it proves to be nested, it stays text.
             cells[n] = Cells(name, tidied(f"{given}::VARCHAR", options), need)
-        elif is_text:
+        elif str(type) == "VARCHAR":
             columns[n] = Column(name, type, tidied(given, options))
+        elif str(type) == "JSON" and is_wanted and not _is_declared_as(type, need):
+            cells[n] = Cells(name, f"json_extract_string({given}, '$')", need)
         elif _satisfies(type, need):
             columns[n] = Column(name, type, given)
         elif type.id in _NESTED:
@@ -97,17 +72,18 @@ def _typed(
             cells[n] = Cells(name, _as_text(given, type, need, options), need)
     if cells:
         sample = f"FROM ({rows}) LIMIT {sample_rows(len(cells))}" if context.guessing else rows
-        conversions, context = settle_cells(engine, sample, rows, list(cells.values()), context)
-        columns |= {n: converted(cells[n], how, n, context) for n, how in zip(cells, conversions, strict=True)}
+        columns |= typed_columns(engine, sample, rows, cells, needs, context)
     fields = ", ".join(f"{quote(name)} := __rg_given_{n}" for n, name in enumerate(types))
     records = f"SELECT *, false AS {MALFORMED}, to_json(struct_pack({fields}))::VARCHAR AS {RECORD} FROM ({rows})"
     return reading(engine, records, [columns[n] for n in sorted(columns)], from_text=False, cheap_origin=cheap_origin)
 
 
 def _satisfies(type: Type, need: Need) -> bool:
-    if need.type is None or type.id in _SATISFIED_BY.get(need.type.lower(), ()):
-        return True
-    return declared_type(need.type) == str(type).replace("TIMESTAMP WITH TIME ZONE", "TIMESTAMPTZ")
+    return need.type is None or type.id in _SATISFIED_BY.get(need.type.lower(), ()) or _is_declared_as(type, need)
+
+
+def _is_declared_as(type: Type, need: Need) -> bool:
+    return need.type is not None and declared_type(need.type) == type_name(type)
 
 
 def _as_text(given: str, type: Type, need: Need, options: SourceSpec) -> str:

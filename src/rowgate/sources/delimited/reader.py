@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from rowgate.engine.connection import Engine
 from rowgate.engine.sql import any_true, literal
-from rowgate.sources import conversion, limits
-from rowgate.sources.columns import NO_RECORDS, Cells, converted, need_of, reading, sample_rows, settle_cells
+from rowgate.sources import limits
+from rowgate.sources.columns import NO_RECORDS, Cells, is_worth_hoping, need_of, reading, sample_rows, typed_columns
 from rowgate.sources.contract import MALFORMED, RECORD, Needs, Reading
 from rowgate.sources.delimited import asides
 from rowgate.sources.delimited.dialect import Dialect, Row, fold, unfolded
@@ -45,8 +45,8 @@ class Table(Struct, frozen=True):
 def read_delimited(
     engine: Engine, files: Sequence[LocalFile], options: SourceSpec, needs: Needs, *, thorough: bool
 ) -> Reading:
-    is_small = sum(file.path.stat().st_size for file in files) <= _SMALL_BYTES
-    thorough |= is_small
+    size = sum(file.path.stat().st_size for file in files)
+    thorough |= size <= _SMALL_BYTES
     wanted = {path[0] for path in needs}
     seen: dict[str, Head] = {}
     found = (_table(engine, file, options, wanted, seen, thorough=thorough) for file in files)
@@ -58,19 +58,21 @@ def read_delimited(
     lines = _lines(tables)
     whole = _split(lines, tables, list(names), options)
     sample = _split(f"{_lines(tables[:100])} LIMIT {sample_rows(len(names))}", tables[:100], list(names), options)
-    context = Context(options, not thorough, all(table.layout.dialect.delimiter == "," for table in tables))
-    conversions, context = settle_cells(engine, whole if is_small else sample, whole, cells, context)
+    between_commas = all(table.layout.dialect.delimiter == "," for table in tables)
+    context = Context(options, not thorough, between_commas, thorough or is_worth_hoping(size, needs))
+    typed = typed_columns(
+        engine, whole if size <= _SMALL_BYTES else sample, whole, dict(enumerate(cells)), needs, context
+    )
+    columns = [typed[n] for n in range(len(cells))]
 
     # A column with neither a name nor a value is only a separator too many.
     named = {name.lower() for table in tables for name in table.layout.names}
-    pairs = list(zip(cells, conversions, strict=True))
-    void = [each for each, how in pairs if how is conversion.EMPTY and each.name.lower() not in named]
-    kept = [(each, how) for each, how in pairs if each not in void]
+    void = [n for n, column in enumerate(columns) if column.is_empty and column.name.lower() not in named]
     records = _split(with_origin(lines, [table.file.name for table in tables]), tables, list(names), options)
     if void and context.guessing:
-        records = f"FROM ({records}) WHERE if({any_true(f'{each.sql} NOTNULL' for each in void)}, {WRONG}, true)"
-    columns = [converted(each, how, n, context) for n, (each, how) in enumerate(kept)]
-    return reading(engine, records, columns, from_text=True, notes=_few([n for table in tables for n in table.notes]))
+        records = f"FROM ({records}) WHERE if({any_true(f'{cells[n].sql} NOTNULL' for n in void)}, {WRONG}, true)"
+    notes = _few([note for table in tables for note in table.notes])
+    return reading(engine, records, columns, from_text=True, notes=notes, leave_out=void)
 
 
 def _few(notes: list[str]) -> list[str]:
@@ -187,12 +189,8 @@ def _split(lines: str, tables: Sequence[Table], keys: Sequence[str], options: So
         odd_lines
     )
     positions = [{key: n + 1 for n, key in enumerate(_keys(layout))} for layout in layouts]
-    found = [f"cells[{pick([each.get(key) for each in positions], 'layout')}::BIGINT]" for key in keys]
-    texts = ", ".join(f"{tidied(restored(cell), options)} AS __rg_text_{n}" for n, cell in enumerate(found))
-    cells = ", ".join(
-        f"CASE WHEN __rg_text_{n} <> '' AND NOT {MALFORMED} THEN __rg_text_{n} END AS __rg_cell_{n}"
-        for n in range(len(keys))
-    )
-    return f"""SELECT *, {cells} FROM (
-        SELECT *, {texts}, {malformed} AS {MALFORMED}, {restored("line")} AS {RECORD} FROM (
-            SELECT *, {split} AS cells, {which} AS layout FROM ({lines})))"""
+    found = (f"sound[{pick([each.get(key) for each in positions], 'layout')}::BIGINT]" for key in keys)
+    cells = ", ".join(f"nullif({tidied(restored(cell), options)}, '') AS __rg_cell_{n}" for n, cell in enumerate(found))
+    rows = f"SELECT *, {split} AS cells, {which} AS layout FROM ({lines})"
+    rows = f"SELECT *, {malformed} AS {MALFORMED}, {restored('line')} AS {RECORD} FROM ({rows})"
+    return f"SELECT *, {cells} FROM (SELECT *, CASE WHEN NOT {MALFORMED} THEN cells END AS sound FROM ({rows}))"

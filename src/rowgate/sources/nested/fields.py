@@ -69,6 +69,10 @@ class Field(ABC):
         """The type, as the engine's reader wants it."""
         return self.type
 
+    @property
+    def can_lose(self) -> bool:
+        return self.lost("NULL") is not None
+
     @abstractmethod
     def value(self, json: str) -> str: ...
 

@@ -13,7 +13,7 @@ from rowgate.sources.contract import ITEM, Need, Needs, Use
 from rowgate.sources.conversion import Conversion
 from rowgate.sources.nested.fields import Field, Items, Members, Scalar, Verbatim
 from rowgate.sources.nested.shape import NUMBERS, Shape
-from rowgate.sources.settle import Context, declared_type, exact_type, is_converted, is_text, settle
+from rowgate.sources.settle import Context, declared_type, exact_type, is_converted, is_nested, is_text, settle
 
 Path = tuple[str, ...]
 
@@ -33,23 +33,33 @@ def converted_shapes(shape: Shape, needs: Needs, path: Path = ()) -> Iterator[Sh
 
 
 class Planner:
-    def __init__(self, needs: Needs, context: Context, *, keeps_spelling: bool) -> None:
-        self.needs, self.context, self.keeps_spelling = needs, context, keeps_spelling
+    def __init__(self, needs: Needs, context: Context) -> None:
+        self.needs, self.context = needs, context
+        self.keeps_spelling = False
+        """Whether some field holds fractions as text, so that `1.10` must not become `1.1`."""
 
     def field(self, shape: Shape, path: Path, declared: Type | None = None) -> Field:
         """`declared` is the part of a nested type under `columns` that this field is."""
+        field = self._field(shape, path, declared)
+        self.keeps_spelling |= isinstance(field, Verbatim)
+        return field
+
+    def _field(self, shape: Shape, path: Path, declared: Type | None) -> Field:
         need = need_of(self.needs, *path) if declared is None else Need(_exact_name(declared))
         type = declared_type(need.type) if need.type else ""
         if type == "JSON":
             return Verbatim()
-        if type.endswith("[]") or type.startswith("STRUCT"):
+        if is_nested(type):
             return self._declared(shape, path, duckdb.sqltype(type))
         lists, objects = shape.kinds["list"], shape.kinds["object"]
         inner = self._named_within(path)
         mostly_scalars = 2 * (lists + objects) < shape.count
-        if type or (mostly_scalars and (is_converted(need) or is_text(need))):
+        is_list = lists > objects and not mostly_scalars
+        if type or (
+            mostly_scalars and not inner and Use.LIST not in need.uses and (is_converted(need) or is_text(need))
+        ):
             return self._scalar(shape, path, need)
-        if ITEM in inner or Use.LIST in need.uses or (Use.SIZED in need.uses and lists > objects):
+        if ITEM in inner or Use.LIST in need.uses or (Use.SIZED in need.uses and is_list):
             return self._items(shape, path, is_wanted=True)
         if inner:
             return self._members(shape, path, is_wanted=True)
@@ -100,7 +110,9 @@ class Planner:
             need = Need("float")
         name = ".".join(path).replace(f".{ITEM}", ITEM)
         how = settle(name, shape.tally, need, self.context) if is_wanted else _holding_all(shape)
-        field = Scalar(how, self.context, is_wanted=is_wanted, keeps_spelling=self.keeps_spelling)
+        has_fractions = how.type == "VARCHAR" and "number" in kinds
+        self.keeps_spelling |= has_fractions
+        field = Scalar(how, self.context, is_wanted=is_wanted, keeps_spelling=has_fractions)
         field.is_direct = _is_native(shape, how.type)
         return field
 

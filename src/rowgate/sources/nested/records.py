@@ -18,7 +18,7 @@ from rowgate.engine.sql import literal
 from rowgate.errors import SourceError
 from rowgate.sources.contract import FILE, ORDER, ROW, Needs, Reading
 from rowgate.sources.nested.plan import converted_shapes
-from rowgate.sources.nested.reader import read_lines
+from rowgate.sources.nested.record import Record
 from rowgate.sources.nested.shape import Shape, as_builtin, tally_texts
 from rowgate.sources.settle import Context
 from rowgate.sources.survey import Spelling
@@ -62,9 +62,11 @@ def read_dicts(engine: Engine, records: Sequence[Mapping[str, Any]], needs: Need
             engine.run(f"INSERT INTO {table} {_numbered(records, start)}")
         rows = f"FROM {table}"
     rows = f"SELECT *, '' AS {FILE}, {ROW} AS {ORDER} FROM ({rows})"
-    read = read_lines(
-        engine, rows, root, needs, Context(SourceSpec(), guessing=False), trusted=root.count == len(records)
-    )
+    record = Record(root, needs, Context(SourceSpec(), guessing=False))
+    if record.is_direct and root.count == len(records):
+        read = record.read_plainly(engine, rows, "true")
+    else:
+        read = record.read_carefully(engine, rows, None)
     return replace(read, cheap_origin=True)
 
 

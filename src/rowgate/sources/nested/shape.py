@@ -207,10 +207,10 @@ def tally_texts(engine: Engine, root: Shape, converted: set[Shape], options: Sou
     shapes = [shape for shape in root.walk() if shape.pending]
     for shape in shapes:
         # A string that cannot be a date shows that an unnamed field is text, with no need to ask the engine.
-        if shape not in converted and not options.nulls and not options.trim:
-            if any(text[4:5] != "-" for text in shape.pending):
-                shape.texts, shape.keeps_texts = [Spelling(shape.pending.total())], False
-                shape.pending.clear()
+        is_as_written = shape not in converted and not options.nulls and not options.trim
+        if is_as_written and any(text[4:5] != "-" for text in shape.pending):
+            shape.texts, shape.keeps_texts = [Spelling(shape.pending.total())], False
+            shape.pending.clear()
     cells = [(key, *entry) for key, shape in enumerate(shapes) for entry in shape.pending.items()]
     if not cells:
         return

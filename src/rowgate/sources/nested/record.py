@@ -1,0 +1,117 @@
+"""The SQL that turns lines of JSON into columns."""
+
+from __future__ import annotations
+
+import json
+
+from rowgate.engine.connection import Engine
+from rowgate.engine.sql import any_true, literal, quote
+from rowgate.errors import SourceError
+from rowgate.sources.columns import Column, reading
+from rowgate.sources.contract import MALFORMED, RECORD, Needs, Reading
+from rowgate.sources.fragments import WRONG, matches
+from rowgate.sources.nested.fields import Field, has_other_keys, split_object, tagged
+from rowgate.sources.nested.plan import Planner, members_of
+from rowgate.sources.nested.shape import Shape
+from rowgate.sources.settle import Context
+
+IS_OBJECT = r"json_valid(line) AND regexp_matches(line, '^[ \t]*\{')"
+
+_LONGEST_PATTERN = 40_000
+"""Beyond about this, the engine's matcher runs out of room and becomes slower than the careful way."""
+
+
+class Record:
+    """The top-level fields. Keys that differ only in case or padding are spellings of one."""
+
+    def __init__(self, root: Shape, needs: Needs, context: Context) -> None:
+        self.context, self.keys = context, list(root.members)
+        by_name: dict[str, list[str]] = {}
+        for key in root.members:
+            by_name.setdefault(key.strip().lower(), []).append(key)
+        alike = [keys for keys in by_name.values() if len(keys) > 1]
+        if root.has_alike_keys:
+            raise SourceError(
+                f"The field name `{alike[0][0]}` is repeated as `{alike[0][1]}` in a record of {root.name}.",
+                "Rename the duplicate: names match in any letter case.",
+            )
+        self.spellings = {keys[0]: keys for keys in by_name.values()}
+        shapes = {key: Shape.merged([root.members[each] for each in keys]) for key, keys in self.spellings.items()}
+        planner = Planner(needs, context)
+        self.fields: dict[str, Field] = {key: planner.field(shape, (key.strip(),)) for key, shape in shapes.items()}
+        for path, need in needs.items():
+            if len(path) == 1 and need.declared and path[0] not in by_name:
+                self.fields[need.declared] = planner.field(root.child(), path)
+        self.keeps_spelling = planner.keeps_spelling
+        self._plain = members_of(root, {key: field for key, field in self.fields.items() if key}, is_wanted=False)
+        self.is_direct = self._plain.is_direct and not alike and "" not in self.fields and bool(self.fields)
+        """Whether the engine's own reader gets every surveyed value right."""
+
+    @property
+    def is_plain(self) -> str | None:
+        """A test for lines that the engine's own reader is sure to get right."""
+        pattern, options = self._plain.pattern, self.context.options
+        if pattern == "null" or len(pattern) > _LONGEST_PATTERN or "" in self.fields:
+            return None
+        conditions = [matches("line", rf"[ \t]*{pattern}[ \t]*")]
+        if options.trim or options.nulls:
+            padded_or_escaped = r'[:,[] ?"[\s\pZ]|[\s\pZ]"\s*[,}\]]|\\'
+            conditions.append(f"NOT regexp_matches(line, {literal(padded_or_escaped)})")
+        conditions += [f"NOT contains(line, {literal(null.strip() or chr(34) * 2)})" for null in options.nulls]
+        return " AND ".join(conditions)
+
+    def _parsed(self, is_plain: str) -> str:
+        return f"from_json(CASE WHEN {is_plain} THEN line END, {literal(json.dumps(self._plain.structure))})"
+
+    def _name(self, key: str) -> str:
+        return key.strip() or f"column_{list(self.fields).index(key) + 1}"
+
+    def read_plainly(self, engine: Engine, rows: str, is_plain: str) -> Reading:
+        """For `rows` whose every object is expected to be plain."""
+        is_other = f"if({IS_OBJECT}, {WRONG}, true)" if self.context.guessing else "true"
+        records = f"""SELECT *, {self._parsed("is_plain")} AS plain, line AS {RECORD},
+            CASE WHEN is_plain THEN false ELSE {is_other} END AS {MALFORMED}
+            FROM (SELECT *, {is_plain} AS is_plain FROM ({rows}))"""
+        columns = [
+            Column(self._name(key), field.type, f"plain.{quote(key)}", "false" if field.can_lose else None)
+            for key, field in self.fields.items()
+        ]
+        return reading(engine, records, columns, from_text=True)
+
+    def read_carefully(self, engine: Engine, rows: str, is_plain: str | None) -> Reading:
+        """Each object that is not plain is taken apart, and its values converted one by one."""
+        main = [key for key in self.spellings if key]
+        cells = {key: f"__rg_cell_{n}" for n, key in enumerate(self.fields)}
+        odd = f"CASE WHEN NOT is_plain AND {IS_OBJECT} THEN {tagged('line', keep_spelling=self.keeps_spelling)} END"
+        surprises = [field.unforeseen(cells[key]) for key, field in self.fields.items()]
+        unforeseen = any_true([has_other_keys("odd", self.keys), *filter(None, surprises)])
+        names = "list_transform(json_keys(odd), lambda key: lower(trim(key)))"
+        malformed = f"""CASE WHEN odd ISNULL THEN NOT is_plain WHEN list_unique({names}) < len(json_keys(odd)) THEN true
+            WHEN {unforeseen} THEN {WRONG if self.context.guessing else "true"} ELSE false END"""
+        for stage in (
+            f"{is_plain or 'false'} AS is_plain, line AS {RECORD}",
+            f"{odd} AS odd, {self._parsed('is_plain') if is_plain else 'NULL'} AS plain",
+            f"{split_object('odd', main) if main else 'NULL'} AS members",
+            ", ".join(f"{_member(self.spellings.get(key, []))} AS {cell}" for key, cell in cells.items()) or "NULL",
+            f"{malformed} AS {MALFORMED}",
+            f"odd NOTNULL AND NOT {MALFORMED} AS is_careful",
+        ):
+            rows = f"SELECT *, {stage} FROM ({rows})"
+        columns = []
+        for key, field in self.fields.items():
+            otherwise = f"plain.{quote(key)}" if is_plain else "NULL"
+            value = f"CASE WHEN is_careful THEN ({field.value(cells[key])})::{field.type} ELSE {otherwise} END"
+            lost = field.lost(cells[key])
+            lost = lost and f"CASE WHEN is_careful THEN coalesce({lost}, false) ELSE false END"
+            by_majority = field.by_majority and self.context.guessing
+            columns.append(Column(self._name(key), field.type, value, lost, by_majority))
+        return reading(engine, rows, columns, from_text=True)
+
+
+def _member(spellings: list[str]) -> str:
+    """The JSON under whichever spelling of a key the record has."""
+    found = [f"members.{quote(key)}" for key in spellings[:1] if key]
+    for key in spellings[len(found) :]:
+        pointer = literal("/" + key.replace("~", "~0").replace("/", "~1"))
+        found.append(f"nullif(json_extract(odd, {pointer})::VARCHAR, 'null')::JSON")
+    return f"coalesce({', '.join(found)})" if found else "NULL::JSON"
