@@ -97,7 +97,7 @@ def target(tmp_path):
     def target(location, run=None, step="publish", partition_by=(), timezone="UTC", **options):
         run = run or f"run-{next(_numbers)}"
         spec = DestinationSpec(to=Template(str(location)), partition_by=tuple(map(Name, partition_by)), **options)
-        return Target(step, spec, str(location), run, tmp_path / "work" / run, timezone)
+        return Target(step, spec, str(location), run, tmp_path / "work [1]" / run, timezone)
 
     return target
 

@@ -55,6 +55,11 @@ def test_a_new_table_takes_instants_from_any_zone(tmp_path, publish, read):
     assert read("t").select("a::text, b[1].t::text").fetchall() == [("2026-07-01 12:00:00+00",) * 2]
 
 
+def test_a_path_that_the_library_cannot_take_is_refused(tmp_path, publish):
+    with pytest.raises(DestinationError, match="its path holds"):
+        publish("select 1 as id", tmp_path / "t[1]", format="delta")
+
+
 def test_a_missing_table_says_so(fetch):
     with pytest.raises(SourceError, match="no Delta table"):
         fetch("absent", format="delta")

@@ -59,6 +59,13 @@ def test_a_file_that_is_missing_or_no_database_is_left_alone(tmp_path, fetch, pu
     assert not (tmp_path / "absent.duckdb").exists()
 
 
+def test_a_new_file_opens_in_older_clients(tmp_path, publish):
+    for _ in range(2):
+        publish("select 1", tmp_path / "new.duckdb", table="t")
+    query = "select tags.storage_version from duckdb_databases() where database_name = 'new'"
+    assert sql(tmp_path / "new.duckdb", query) == [("v1.0.0+",)]
+
+
 def test_a_discarded_run_leaves_no_new_file(tmp_path, stage):
     destination = stage("select 1", tmp_path / "new.duckdb", table="t")
     destination.prepare()

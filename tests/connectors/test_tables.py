@@ -127,6 +127,21 @@ def test_a_value_that_its_column_would_change_is_refused(table, publish):
     assert table.rows("a") == [(7,)]
 
 
+def test_a_table_of_our_own_making_widens_with_the_numbers(table, publish):
+    publish("select 1::bigint as a, 5.1::decimal(18,1) as b, 'x' as gone", table.location, **table.options)
+    publish("select 1.5 as a, 5.25 as b", table.location, **table.options)
+    publish("select 2.125 as a, 7::bigint as b", table.location, **table.options)
+    assert table.rows() == [(Decimal("2.125"), 7, None)]
+    with pytest.raises(DestinationError, match="`a`"):
+        publish("select 'tbd' as a", table.location, **table.options)
+
+
+def test_a_table_of_our_own_making_takes_new_nested_fields(table, publish):
+    publish("select [{'price': 5.1}] as items", table.location, **table.options)
+    publish("select [{'price': 5.25, 'qty': 2}] as items", table.location, **table.options)
+    assert table.rows("to_json(items) ->> ['$[0].price', '$[0].qty']") == [(["5.25", "2"],)]
+
+
 def test_values_that_fit_are_converted(table, publish):
     table.create("a bigint, b decimal(38,18), c double precision, d text, e smallint, f double precision, g bigint")
     values = "17850.0 as a, 0.1::double as b, 19.99 as c, 12 as d, 3::bigint as e, 1.1::float as f, null::text as g"

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar, cast
 
 from rowgate.connectors.casts import Columns, match_columns
-from rowgate.connectors.tables import TableDestination, TableName, make_durable
+from rowgate.connectors.tables import OUR_TABLE, TableDestination, TableName, make_durable
 from rowgate.destinations.base import Target
 from rowgate.engine.sql import literal, quote
 from rowgate.errors import Mistake, RowgateError
@@ -74,6 +74,13 @@ class DatabaseTable(TableDestination, Generic[S]):
     @abstractmethod
     def staged_columns(self) -> Columns:
         """The types that a new table gets."""
+
+    @abstractmethod
+    def comment_on(self, session: S, table: TableName) -> str | None: ...
+
+    @abstractmethod
+    def widened(self, name: str, type: str) -> str | None:
+        """The type that the table's column for a staged one must take, if its own is too narrow."""
 
     @abstractmethod
     def clear(self, session: S, table: TableName) -> None: ...
@@ -148,7 +155,9 @@ class DatabaseTable(TableDestination, Generic[S]):
         if self.columns_of(session, receipts) is None:
             self.reserve(session, receipts)
             columns = "id text PRIMARY KEY, written_to text, written_at timestamptz"
-            self._define(session, f"CREATE TABLE IF NOT EXISTS {receipts} ({columns})", f"there is no {RECEIPTS}")
+            self._define(
+                session, f"CREATE TABLE IF NOT EXISTS {receipts} ({columns})", f"there is no {RECEIPTS}, and adding it"
+            )
         if session.run(f"SELECT 1 FROM {receipts} WHERE id = {literal(self.id)}"):
             return False
         session.run(f"INSERT INTO {receipts} VALUES ({literal(self.id)}, {literal(table.parts[-1])}, now())")
@@ -159,22 +168,32 @@ class DatabaseTable(TableDestination, Generic[S]):
         ours, theirs = self.staged_columns(), self.columns_of(session, table)
         if theirs is None:
             session.run(f"CREATE TABLE {table} ({', '.join(f'{quote(name)} {type}' for name, type in ours.items())})")
+            session.run(f"COMMENT ON TABLE {table} IS {literal(OUR_TABLE)}")
             theirs = ours
         elif not self.appends:
+            if self.comment_on(session, table) == OUR_TABLE:
+                theirs |= self._widen(session, table, match_columns(ours, theirs))
             self.clear(session, table)
         columns = match_columns(ours, theirs)
         for name, type in columns.values():
             if name not in theirs:
                 statement = f"ALTER TABLE {table} ADD COLUMN {quote(name)} {type}"
-                self._define(session, statement, f"it has no column `{name}`")
+                self._define(session, statement, f"it has no column `{name}`, and adding it")
         self.insert(session, table, columns)
 
+    def _widen(self, session: S, table: TableName, columns: dict[str, tuple[str, str]]) -> Columns:
+        wider = {theirs: new for name, (theirs, type) in columns.items() if (new := self.widened(name, type))}
+        for name, type in wider.items():
+            statement = f"ALTER TABLE {table} ALTER COLUMN {quote(name)} TYPE {type}"
+            self._define(session, statement, f"its column `{name}` is too narrow, and widening it")
+        return wider
+
     @staticmethod
-    def _define(session: S, statement: str, lack: str) -> None:
+    def _define(session: S, statement: str, what: str) -> None:
         try:
             session.run(statement)
         except RowgateError as error:
-            cause = f"{lack}, and adding it failed: {error.cause}"
+            cause = f"{what} failed: {error.cause}"
             raise RowgateError(cause, f"The database's owner can run: {statement}") from None
 
     @contextmanager

@@ -15,9 +15,9 @@ from deltalake import CommitProperties, DeltaTable, Transaction, write_deltalake
 from deltalake.exceptions import TableNotFoundError
 
 from rowgate.connectors import load
-from rowgate.connectors.casts import Cast, match_columns, substitute
+from rowgate.connectors.casts import Cast, Columns, match_columns, substitute
 from rowgate.connectors.spool import write_parquet
-from rowgate.connectors.tables import RowsRefused, TableDestination, make_durable, reading, snapshot
+from rowgate.connectors.tables import OUR_TABLE, RowsRefused, TableDestination, make_durable, reading, snapshot
 from rowgate.destinations.base import Target
 from rowgate.engine.sql import quote
 from rowgate.errors import Mistake, RowgateError, suggest
@@ -79,18 +79,25 @@ class DeltaDestination(TableDestination):
             if table is None or table.transaction_version(self.id) is None:
                 self._write(table or self.target.location, table, storage_options=_storage(self.target.location))
 
-    def _casts(self, table: DeltaTable | None) -> list[Cast]:
-        types, theirs = self.staged_types(), {}
-        if table is not None:
-            with self.engine() as engine:
-                engine.register("shape", pa.schema(table.schema().to_arrow()).empty_table())
-                theirs = {name: str(type) for name, type in engine.columns_of("FROM shape").items()}
+    def _types_of(self, table: DeltaTable | None) -> Columns:
+        if table is None:
+            return {}
+        with self.engine() as engine:
+            engine.register("shape", pa.schema(table.schema().to_arrow()).empty_table())
+            return {name: str(type) for name, type in engine.columns_of("FROM shape").items()}
+
+    def _casts(self, table: DeltaTable | None, theirs: Columns) -> list[Cast]:
+        types = self.staged_types
         wanted = {name: substitute(type, _FOR_DELTA) for name, type in types.items()}
-        return [Cast(name, str(types[name]), *new) for name, new in match_columns(wanted, theirs).items()]
+        casts = [Cast(name, str(types[name]), *new) for name, new in match_columns(wanted, theirs).items()]
+        if table is not None and not self.appends and table.metadata().description == OUR_TABLE:
+            casts = [cast._replace(new_type=self.wider_type(cast) or cast.new_type) for cast in casts]
+        self.refuse_inexact(casts)  # Left to itself, the library would round 1.5 into an integer column.
+        return casts
 
     def _rehearse(self, table: DeltaTable | None) -> None:
         """Writes to a local twin of the table. All the rows are needed only if there are constraints to meet."""
-        with tempfile.TemporaryDirectory(dir=self.target.scratch) as twin:
+        with tempfile.TemporaryDirectory(prefix="rowgate-") as twin:
             has_rules = False
             if table is not None:
                 settings, fields = table.metadata().configuration, table.schema().fields
@@ -115,21 +122,25 @@ class DeltaDestination(TableDestination):
         return tempfile.TemporaryFile(dir=nearest).close()
 
     def _write(self, to: DeltaTable | str, like: DeltaTable | None, with_rows: bool = True, **options: Any) -> None:
-        casts = self._casts(like)
-        values = ", ".join(f"{cast.value} AS {quote(cast.new_name)}" for cast in casts)
-        partitions = self._partitions([cast.new_name for cast in casts], like)
+        theirs = self._types_of(like)
+        casts = self._casts(like, theirs)
+        widens = any(theirs.get(cast.new_name, cast.new_type) != cast.new_type for cast in casts)
+        values = {name: f"NULL::{type}" for name, type in theirs.items()} | {
+            cast.new_name: cast.value for cast in casts
+        }
+        selected = ", ".join(f"{value} AS {quote(name)}" for name, value in values.items())
+        partitions = self._partitions(list(values), like)
         with self.engine() as engine:
-            # Left to itself, the library would round 1.5 into an integer column.
-            self.refuse_inexact(casts, engine.run)
             for cast in casts:
                 is_text_key = cast.new_name in (partitions or ()) and cast.new_type == "VARCHAR"
                 if is_text_key and engine.run(f"SELECT 1 FROM {self.rows} WHERE {cast.value} = '' LIMIT 1"):
                     raise RowsRefused(f"Delta would turn empty text in the partition column `{cast.name}` into null.")
             write_deltalake(
                 to,
-                engine.stream(f"SELECT {values} FROM {self.rows} WHERE {with_rows}"),
+                engine.stream(f"SELECT {selected} FROM {self.rows} WHERE {with_rows}"),
                 mode="append" if self.appends else "overwrite",
-                schema_mode="merge",
+                schema_mode="overwrite" if widens else "merge",
+                description=OUR_TABLE if like is None else None,
                 partition_by=partitions,
                 commit_properties=CommitProperties(app_transactions=[Transaction(self.id, 1)]),
                 **options,
@@ -169,6 +180,8 @@ def _storage(location: str) -> dict[str, str] | None:
 
 
 def _open(location: str) -> DeltaTable | None:
+    if "://" not in location and re.search(r"[][|]", location):
+        raise RowgateError("its path holds [, ] or |, which the Delta library cannot handle.", "Rename the folder.")
     if "://" not in location and not Path(location, "_delta_log").is_dir():
         return None
     try:

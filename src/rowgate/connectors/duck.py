@@ -47,6 +47,8 @@ class Session:
         if writes:
             Path(self.location).parent.mkdir(parents=True, exist_ok=True)
         config: dict[str, Any] = {"autoinstall_known_extensions": False, "python_enable_replacements": False}
+        if self._unborn:
+            config["storage_compatibility_version"] = "v1.0.0"  # Consumers may be on an older DuckDB.
         # Without the prefix, DuckDB takes a CSV or Parquet file for a database in memory, and loses what is written.
         return duckdb.connect(f"duckdb:{self.location}", read_only=not writes, config=config)
 
@@ -120,14 +122,15 @@ def _resolve(session: Session, name: TableName) -> TableName:
     return TableName((database, schema)[: 3 - len(name.parts)] + name.parts)
 
 
+def _is_table(table: TableName) -> str:
+    """A condition on DuckDB's catalog."""
+    parts = ", ".join(f"lower({literal(part)})" for part in table.parts)
+    return f"[lower(database_name), lower(schema_name), lower(table_name)] = [{parts}]"
+
+
 def _columns_of(session: Session, table: TableName) -> Columns | None:
-    rows = session.run(f"""
-        SELECT column_name, data_type FROM duckdb_columns()
-        WHERE [lower(database_name), lower(schema_name), lower(table_name)]
-            = [{", ".join(f"lower({literal(part)})" for part in table.parts)}]
-        ORDER BY column_index
-    """)
-    return dict(rows) or None
+    query = f"SELECT column_name, data_type FROM duckdb_columns() WHERE {_is_table(table)} ORDER BY column_index"
+    return dict(session.run(query)) or None
 
 
 def _query(session: Session, spec: SourceSpec) -> str:
@@ -195,15 +198,22 @@ class DuckTable(DatabaseTable[Session]):
         session.run(f"CREATE SCHEMA IF NOT EXISTS {TableName(table.parts[:2])}")
 
     def staged_columns(self) -> Columns:
-        return {name: substitute(type, {"null": "VARCHAR"}) for name, type in self.staged_types().items()}
+        return {name: substitute(type, {"null": "VARCHAR"}) for name, type in self.staged_types.items()}
+
+    def comment_on(self, session: Session, table: TableName) -> str | None:
+        comments = session.run(f"SELECT comment FROM duckdb_tables() WHERE {_is_table(table)}")
+        return comments[0][0] if comments else None
+
+    def widened(self, name: str, type: str) -> str | None:
+        return self.wider_type(Cast(name, str(self.staged_types[name]), name, type))
 
     def clear(self, session: Session, table: TableName) -> None:
         session.run(f"DELETE FROM {table}")
 
     def insert(self, session: Session, table: TableName, columns: dict[str, tuple[str, str]]) -> None:
-        types = self.staged_types()
+        types = self.staged_types
         casts = [Cast(name, str(types[name]), *new) for name, new in columns.items()]
-        self.refuse_inexact(casts, session.run)
+        self.refuse_inexact(casts)
         session.run(f"""
             INSERT INTO {table} ({", ".join(quote(cast.new_name) for cast in casts)})
             SELECT {", ".join(cast.value for cast in casts)} FROM {self.rows}

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,13 +15,15 @@ from msgspec.structs import replace
 from rowgate.connectors.casts import Cast
 from rowgate.destinations.base import Destination, Target
 from rowgate.destinations.files import sync
-from rowgate.engine.connection import Engine, Type
+from rowgate.engine.connection import Engine, QueryError, Type
 from rowgate.engine.sql import literal, quote
 from rowgate.errors import DestinationError, Mistake, Place, RowgateError, SourceError
 from rowgate.secrets import redact
 from rowgate.sources.contract import Input, InputFile
 from rowgate.spec.places import SourceSpec
 
+OUR_TABLE = "Made by Rowgate, which widens its columns when replacing rows need it. Remove this comment to stop that."
+_EXACT_NUMBERS = {"tinyint", "smallint", "integer", "bigint", "decimal"}
 _PART = r'"(?:[^"]|"")+"|[^."]+'
 
 
@@ -141,18 +143,39 @@ class TableDestination(RemoteDestination):
     def engine(self) -> Engine:
         return Engine(timezone=self.target.timezone, files=[self.staged])
 
+    @cached_property
     def staged_types(self) -> dict[str, Type]:
         with self.engine() as engine:
             return engine.columns_of(f"FROM {self.rows}")
 
-    def refuse_inexact(self, casts: Sequence[Cast], run: Callable[[str], list[tuple[Any, ...]]]) -> None:
-        for cast in casts:
+    def refuse_inexact(self, casts: Iterable[Cast]) -> None:
+        with self.engine() as engine:
+            for cast in casts:
+                if (rows := self._changed(engine, cast)) != 0:
+                    raise misfit(cast.new_name, cast.type, cast.new_type, rows)
+
+    def wider_type(self, cast: Cast) -> str | None:
+        """What a column of numbers or nested values must become to hold the rows, if it does not hold them now.
+
+        A table that a run created has the types of that day's data, and tomorrow's may have one more decimal.
+        """
+        with self.engine() as engine:
+            kinds = {engine.type_named(name).id for name in (cast.type, cast.new_type)}
+            if not (kinds <= _EXACT_NUMBERS or kinds in ({"list"}, {"struct"})) or self._changed(engine, cast) == 0:
+                return None
             try:
-                [(rows,)] = run(f"SELECT {cast.changed} FROM {self.rows}") if cast.type != cast.new_type else [(0,)]
-            except RowgateError:  # There is no cast between the two types.
-                rows = None
-            if rows != 0:
-                raise misfit(cast.new_name, cast.type, cast.new_type, rows)
+                return str(engine.columns_of(f"SELECT coalesce(NULL::{cast.new_type}, NULL::{cast.type}) AS x")["x"])
+            except QueryError:  # The two have no common type.
+                return None
+
+    def _changed(self, engine: Engine, cast: Cast) -> int | None:
+        """How many values the cast would change. None if there is no such cast."""
+        if cast.type == cast.new_type:
+            return 0
+        try:
+            return int(engine.run(f"SELECT {cast.changed} FROM {self.rows}")[0][0])
+        except QueryError:
+            return None
 
 
 def misfit(column: str, ours: str, theirs: str, rows: int | None) -> RowsRefused:

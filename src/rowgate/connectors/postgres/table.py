@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from rowgate.connectors.casts import Columns
+from rowgate.connectors.casts import Cast, Columns
 from rowgate.connectors.database import DatabaseTable
 from rowgate.connectors.postgres.session import PostgresError, Session
 from rowgate.connectors.tables import RowsRefused, TableName, misfit
@@ -88,13 +88,24 @@ class PostgresTable(DatabaseTable[Session]):
         session.run(f"SELECT pg_advisory_xact_lock(hashtextextended({literal(f'rowgate {table}')}, 0))::text")
 
     def staged_columns(self) -> Columns:
-        columns = {name: _carrier(type).kept_as for name, type in self.staged_types().items()}
+        columns = {name: _carrier(type).kept_as for name, type in self.staged_types.items()}
         for name in (*columns, TableName.parse(self.table, self.target.spec.at).parts[-1]):
             if len(name.encode()) > _LONGEST_NAME:
                 raise RowgateError(
                     f"PostgreSQL would cut `{name}` to {_LONGEST_NAME} bytes.", "Give it a shorter name."
                 )
         return columns
+
+    def comment_on(self, session: Session, table: TableName) -> str | None:
+        comment: str | None = session.run(f"SELECT obj_description({literal(str(table))}::regclass, 'pg_class')")[0][0]
+        return comment
+
+    def widened(self, name: str, type: str) -> str | None:
+        """Of the types that a new table gets, only these two can prove narrow."""
+        ours = self.staged_types[name]
+        if type in ("bigint", "bigint[]") and self.wider_type(Cast(name, str(ours), name, type.upper())):
+            return type.replace("bigint", "numeric")
+        return None
 
     def clear(self, session: Session, table: TableName) -> None:
         """TRUNCATE would block readers, and show an empty table to those whose snapshot is older."""
@@ -112,7 +123,7 @@ class PostgresTable(DatabaseTable[Session]):
 
     def insert(self, session: Session, table: TableName, columns: dict[str, tuple[str, str]]) -> None:
         """Rows pass through a temporary table, where the server itself shows whether its casts change them."""
-        carriers = {name: _carrier(type) for name, type in self.staged_types().items()}
+        carriers = {name: _carrier(type) for name, type in self.staged_types.items()}
         sent = ", ".join(f"{quote(name)} {carrier.sent_as}" for name, carrier in carriers.items())
         session.execute(f"CREATE TABLE {_INCOMING} ({sent})")
         self._send(session, carriers)
@@ -142,7 +153,7 @@ class PostgresTable(DatabaseTable[Session]):
                 session.ingest(_INCOMING, reader, reader.schema)
 
     def _refuse_what_no_column_holds(self, engine: Engine, values: dict[str, str]) -> None:
-        for name, type in self.staged_types().items():
+        for name, type in self.staged_types.items():
             if type.id == "timestamp_ns":
                 what, found = "nanoseconds", f"epoch_ns({quote(name)}) % 1000 != 0"
             elif type.id == "varchar":
