@@ -20,12 +20,19 @@ from rowgate.ledger.store import ledger_of
 SMALL = "name: small\nsource: in.csv\nsteps:\n  - check: {size: count(*) > 5}\n  - publish: out.parquet\n"
 RECORDED = "import rowgate, sys; rowgate.load(sys.argv[1]).run(source=sys.argv[2])"
 UNRECORDED = """
-import datetime, pathlib, rowgate, sys
+import datetime, pathlib, sys
 from rowgate import destinations, evaluation, sources
-document, scratch = rowgate.load(sys.argv[1]).document, pathlib.Path.cwd()
+from rowgate.spec.document import read_file
+from rowgate.spec.variables import expand
+document, scratch = read_file(pathlib.Path(sys.argv[1])), pathlib.Path.cwd()
 source = sources.locate(document.spec.source, sys.argv[2], scratch, scratch)
 planned = destinations.plan_destinations(document.spec, document.spec.vars, document.folder, "bare", scratch, [source])
-arguments = evaluation.Arguments(source=source, vars=document.spec.vars, now=datetime.datetime.now(datetime.UTC))
+tables = {
+    name: sources.locate(table, expand(table.location, document.spec.vars), document.folder, scratch)
+    for name, table in document.spec.tables.items()
+}
+now = datetime.datetime.now(datetime.UTC)
+arguments = evaluation.Arguments(source=source, tables=tables, vars=document.spec.vars, now=now)
 [one.open() for one in planned]
 evaluation.evaluate(document, arguments, scratch, destinations=planned)
 [(one.prepare(), one.commit()) for one in planned]

@@ -2,6 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from rowgate.errors import RowgateError
+from rowgate.gates.pinned import Pinned
+from rowgate.ledger.home import Home
 from rowgate.secrets import redact, redact_pipeline, redact_vars
 from rowgate.spec.document import read_dict, read_text
 
@@ -92,3 +95,14 @@ def test_which_vars_are_secret():
         "api_token": "***",
         "pin": "***",
     }
+
+
+def test_a_password_is_taken_from_today_only_for_the_same_place(site):
+    def pinned(today):
+        return Pinned(Home(site.home), run, site.file.read_text(), document(f"name: p\nsteps: [publish: '{today}']"))
+
+    site.gate()
+    run, stored = site.run(3), "postgresql://etl:***@db/sales"
+    assert pinned("postgresql://etl:new@db/sales").location(stored) == "postgresql://etl:new@db/sales"
+    with pytest.raises(RowgateError, match="not at hand"):
+        pinned("postgresql://etl:new@elsewhere/sales").location(stored)

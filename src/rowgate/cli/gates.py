@@ -79,6 +79,8 @@ def runs(pipeline: str, status: Status | None, limit: int, ids: bool, as_json: b
             for run in found
         ]
         terminal.table([*lines, *table], right={4, 5})
+        if len(found) == limit:
+            terminal.line(terminal.style(f"These are the newest {limit:,}. --limit shows more.", "dim"))
 
 
 @click.command()
