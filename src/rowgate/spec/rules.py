@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Iterator
 from typing import ClassVar, Literal
 
@@ -45,6 +46,7 @@ class RuleSpec(Section, frozen=True, kw_only=True):
     severity: Severity | None = None
     if_null: IfNull | None = None
     prompt: str | None = None
+    drafted_from: str | None = None
     description: str | None = None
 
     def mistakes(self) -> Iterator[Mistake]:
@@ -52,6 +54,8 @@ class RuleSpec(Section, frozen=True, kw_only=True):
             yield Mistake("A rule has `when` or `unless`, not both.", "Remove one.", self.at)
         if not self.when and not self.unless:
             yield _without_sql("`when` or `unless`", self.prompt, self.at)
+        elif is_outdated(self):
+            yield _outdated(self)
 
 
 class CheckSpec(Section, frozen=True, kw_only=True):
@@ -64,6 +68,7 @@ class CheckSpec(Section, frozen=True, kw_only=True):
     by: tuple[Key, ...] = ()
     if_null: IfNull | None = None
     prompt: str | None = None
+    drafted_from: str | None = None
     description: str | None = None
     why: str | None = None
     approved_by: str | None = None
@@ -71,6 +76,8 @@ class CheckSpec(Section, frozen=True, kw_only=True):
     def mistakes(self) -> Iterator[Mistake]:
         if not self.expect:
             yield _without_sql("`expect`", self.prompt, self.at)
+        elif is_outdated(self):
+            yield _outdated(self)
 
 
 class TotalSpec(Section, frozen=True, kw_only=True):
@@ -86,7 +93,21 @@ class TotalSpec(Section, frozen=True, kw_only=True):
 
 
 class Undrafted(Mistake):
-    """A prompt whose SQL is still to be written."""
+    """A prompt whose SQL is still to be written, or to be written again."""
+
+
+def mark_of(prompt: str) -> str:
+    """What `drafted_from` holds. Wrapping the prompt's lines anew does not change it."""
+    return f"{zlib.crc32(' '.join(prompt.split()).encode(errors='replace')):08x}"
+
+
+def is_outdated(rule: RuleSpec | CheckSpec) -> bool:
+    return bool(rule.prompt and rule.drafted_from and rule.drafted_from != mark_of(rule.prompt))
+
+
+def _outdated(rule: RuleSpec | CheckSpec) -> Mistake:
+    fix = f"Run `rowgate draft`, or set `drafted_from: '{mark_of(rule.prompt or '')}'` if the SQL is still right."
+    return Undrafted("This prompt was edited after its SQL was drafted.", fix, rule.at)
 
 
 def _without_sql(key: str, prompt: str | None, at: Place) -> Mistake:
