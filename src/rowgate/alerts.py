@@ -175,13 +175,20 @@ def _newly_failed(result: Result, already: Result | None) -> list[CheckResult]:
     return [check for check in result.checks if check.status == "failed" and (check.step, check.name) not in known]
 
 
-def _compose(document: Document, run: Run, failed: list[CheckResult]) -> tuple[str, str]:
-    outcome = {"paused": f"paused at {run.gate}", "error": "failed"}.get(run.status, "published with failed checks")
-    lines = [f"Run {run.run} of {run.pipeline} {outcome}.", "", *filter(None, [run.error])]
+def describe(result: Result, failed: list[CheckResult]) -> tuple[str, list[str]]:
+    """What came of a run, to follow the pipeline's name, and a line for each cause."""
+    outcomes = {"paused": f"paused at {result.gate}", "error": "failed"}
+    lines = [result.error] if result.error else []
     for check in failed[:CHECKS_LISTED]:
         lines.append(f"- {check.name}: {check.message}" + (f" (why: {check.why})" if check.why else ""))
     if len(failed) > CHECKS_LISTED:
         lines.append(f"- and {len(failed) - CHECKS_LISTED} more")
+    return outcomes.get(result.status, "published with failed checks"), lines
+
+
+def _compose(document: Document, run: Run, failed: list[CheckResult]) -> tuple[str, str]:
+    outcome, causes = describe(run, failed)
+    lines = [f"Run {run.run} of {run.pipeline} {outcome}.", "", *causes]
     file = shlex.quote(str(document.folder / run.file)) if run.file else "PIPELINE"
     home = f"ROWGATE_HOME={shlex.quote(os.environ['ROWGATE_HOME'])} " if os.environ.get("ROWGATE_HOME") else ""
     lines += ["", f"Look closer: {home}rowgate show {file} {run.run}"]
