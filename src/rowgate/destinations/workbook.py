@@ -80,7 +80,7 @@ class _Sheet:
         text = str(value)
         if len(text) > _MOST_CHARACTERS:
             raise DestinationError(
-                f"`{self.names[column]}` of row {self.row:,} is longer than the {_MOST_CHARACTERS:,} characters of a cell.",
+                f"`{self.names[column]}` of row {self.row:,} is over the {_MOST_CHARACTERS:,} characters of a cell.",
                 _ANOTHER_FORMAT,
             )
         if text.startswith("<r>") and text.endswith("</r>"):

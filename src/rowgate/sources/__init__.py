@@ -11,6 +11,7 @@ from rowgate.sources.columns import NO_RECORDS, check_date_formats, reading
 from rowgate.sources.contract import Input, Needs, Reading
 from rowgate.sources.files import LocalFile, check_text, prepare
 from rowgate.sources.locate import locate
+from rowgate.sources.skipping import without_skipped
 from rowgate.spec.places import SourceSpec
 
 __all__ = ["locate", "read", "read_records", "read_table"]
@@ -24,11 +25,11 @@ def read(engine: Engine, input: Input, needs: Needs, *, thorough: bool = False) 
     try:
         files = [prepare(engine, file, input.options) for file in input.files]
         try:
-            return _read(engine, files, input, needs, thorough)
+            return without_skipped(_read(engine, files, input, needs, thorough), input.files)
         except QueryError:
             if thorough:
                 raise
-            return _read(engine, files, input, needs, True)
+            return without_skipped(_read(engine, files, input, needs, True), input.files)
     except OSError as error:
         name = next((file.name for file in input.files if str(file.path) == str(error.filename)), input.label)
         raise SourceError(f"{name} cannot be read: {error.strerror}.") from None

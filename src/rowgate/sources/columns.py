@@ -19,6 +19,8 @@ from rowgate.spec.places import SourceSpec
 
 SAMPLE_ROWS = 4096
 _SAMPLE_CELLS = 100_000
+_LONGEST_VALUE = 500
+"""No number or time is this long, so the survey needs no more of a cell."""
 NO_RECORDS = (
     f"SELECT '' AS {FILE}, 0::BIGINT AS {ROW}, 0::BIGINT AS {ORDER}, false AS {MALFORMED}, '' AS {RECORD} WHERE false"
 )
@@ -133,7 +135,7 @@ def _survey(
 ) -> dict[int, Tally]:
     if not keys:
         return {}
-    texts = ", ".join(cells[key].sql for key in keys)
+    texts = ", ".join(f"left({cells[key].sql}, {_LONGEST_VALUE})" for key in keys)
     pairs = f"SELECT unnest({keys}) AS key, unnest([{texts}]) AS cell, 1 AS weight FROM ({records})"
     closely = {key for key in keys if is_converted(cells[key].need)}
     return survey(engine, pairs, closely, context.options.decimal or ".")

@@ -43,6 +43,16 @@ class Use(Enum):
     """Given to `len` and the like: a list if most values are lists, else text."""
 
 
+class Habit:
+    """A field's order of day and month, or its decimal mark, for inputs that are read a part at a time."""
+
+    def __init__(self, known: str | None) -> None:
+        self.known = known
+        """What earlier parts showed."""
+        self.shown: str | None = None
+        """Set by the reader, if this part shows it."""
+
+
 class Need(Struct, frozen=True):
     """What the pipeline says of one column or nested field. With nothing set, it is merely named."""
 
@@ -52,6 +62,7 @@ class Need(Struct, frozen=True):
     date_format: str | None = None
     declared: str | None = None
     """Its spelling under `columns`, if it is there."""
+    habit: Habit | None = None
 
 
 Needs = Mapping[tuple[str, ...], Need]
@@ -62,6 +73,8 @@ class InputFile(Struct, frozen=True):
     path: Path
     name: str
     """What `source_file()` and messages call it. It holds no secret and does not change when the file is held."""
+    skip: tuple[tuple[int, int], ...] = ()
+    """The records to leave out, as rising ranges of ROW with both ends included."""
 
 
 class Input(Struct, frozen=True):
@@ -97,6 +110,8 @@ class Reading(Struct, frozen=True):
     """Columns whose type is that of most values in a sample. If half prove unreadable, read again thoroughly."""
     notes: tuple[str, ...] = ()
     """For the summary: skipped title lines and the like."""
+    valued: frozenset[tuple[str, ...]] | None = None
+    """For JSON, where a null is as good as no field: the paths at which a value was seen."""
 
 
 GUESSED_WRONG = "rowgate: guessed wrong"

@@ -73,7 +73,9 @@ class Conversion(Struct, frozen=True):
         if self.mark != ".":
             return None
         if self.type == "DOUBLE" and self.careful:
-            return f"strlen({text}) < 16 AND abs({cast}) BETWEEN 1e-300 AND 1e300 AND NOT contains({text}, '_')"
+            # The cast would also take `1_0` and `+-1`.
+            is_spelled_well = f"NOT contains({text}, '_') AND {text} >= '-'"
+            return f"strlen({text}) < 16 AND abs({cast}) BETWEEN 1e-300 AND 1e300 AND {is_spelled_well}"
         if self.type == "TIMESTAMP" and self.careful:
             return f"{cast} NOTNULL AND {text} LIKE '2___-__-_____:__:__'"
         return f"{cast}::VARCHAR = {text}" if self.type in INTEGER_DIGITS or self.type[:7] == "DECIMAL" else None

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from rowgate.engine.connection import Type
 from rowgate.errors import SourceError
 from rowgate.sources import conversion, times
-from rowgate.sources.contract import Need, Use
+from rowgate.sources.contract import Habit, Need, Use
 from rowgate.sources.conversion import Conversion, NumberStyle
 from rowgate.sources.numbers import Size
 from rowgate.sources.survey import Spelling, Tally
@@ -80,7 +80,7 @@ def settle(name: str, tally: Tally, need: Need, context: Context) -> Conversion:
         return _time(name, tally, type, need, context)
     if type:
         is_number = type == "DECIMAL" or conversion.size_held(type)
-        return _number(name, tally, type, context) if is_number else conversion.other(type)
+        return _number(name, tally, type, need, context) if is_number else conversion.other(type)
     numeric = _count(each for each in tally if each.point or each.comma)
     dated = _count(each for each in tally if each.day_first or each.month_first)
     if dated > numeric:
@@ -88,7 +88,7 @@ def settle(name: str, tally: Tally, need: Need, context: Context) -> Conversion:
     if tally and all(each.plain == "boolean" for each in tally):
         return conversion.YES_OR_NO
     if Use.NUMBER in need.uses or 2 * numeric >= _count(each for each in tally if each.plain or each.example):
-        return _number(name, tally, None, context)
+        return _number(name, tally, None, need, context)
     return Conversion("VARCHAR", by_majority=True)
 
 
@@ -139,8 +139,8 @@ def _roomiest_decimal(sizes: Counter[Size]) -> str:
     return _decimal(max((whole for whole, _ in held(scale)), default=0), scale)
 
 
-def _number(name: str, tally: Tally, declared: str | None, context: Context) -> Conversion:
-    style = _number_style(name, tally, context)
+def _number(name: str, tally: Tally, declared: str | None, need: Need, context: Context) -> Conversion:
+    style = _number_style(name, tally, need.habit or Habit(None), context)
     if declared == "DECIMAL":
         type = _roomiest_decimal(_sizes(tally, style.mark))
     else:
@@ -161,7 +161,7 @@ def _number(name: str, tally: Tally, declared: str | None, context: Context) -> 
     return replace(how, by_majority=not declared)
 
 
-def _number_style(name: str, tally: Tally, context: Context) -> NumberStyle:
+def _number_style(name: str, tally: Tally, habit: Habit, context: Context) -> NumberStyle:
     signs = sorted({each.currency for each in tally if each.currency})
     if len(signs) > 1:
         raise SourceError(
@@ -176,10 +176,10 @@ def _number_style(name: str, tally: Tally, context: Context) -> NumberStyle:
     commas = [each for each in written if each.comma and not each.point]
     either = [each for each in written if each.point and each.comma and each.point != each.comma]
     usual = [each for each in either if context.point_is_usual and each.point and each.point[1] == 3]
-    if _prevails(points, commas):
-        return NumberStyle(".", "", currency)
-    if _prevails(commas, points) and _count(commas) >= _count(usual) * _STRAY_SHARE:
-        return NumberStyle(",", "", currency)
+    shows_comma = _prevails(commas, points) and _count(commas) >= _count(usual) * _STRAY_SHARE
+    habit.shown = "." if _prevails(points, commas) else "," if shows_comma else None
+    if mark := habit.shown or (habit.known if habit.known in (".", ",") else None):
+        return NumberStyle(mark, "", currency)
     if not commas and len(either) == len(usual):
         return NumberStyle(".", "," if context.point_is_usual else ".,", currency)
     examples = [(points or usual)[0], commas[0]] if commas else [next(each for each in either if each not in usual)]
@@ -209,13 +209,20 @@ def _time(name: str, tally: Tally, declared: str | None, need: Need, context: Co
         type = "TIMESTAMPTZ"
     else:
         type = "TIMESTAMP" if declared or letters & set("HIMScXT") or any(each.has_clock for each in dated) else "DATE"
-    order = times.order_in(format) if format else _date_order(name, dated)
+    order = times.order_in(format) if format else _usual_order(name, dated, need.habit or Habit(None))
     how = conversion.time(type, order, format, can_widen=not declared, guessing=context.guessing)
     is_plain = all(each.plain and not (each.has_clock and type == "DATE") for each in dated)
     has_compact_dates = any(each.point and each.point[0] in (8, 14) for each in tally)
     if context.is_hopeful and is_plain and not format and not has_compact_dates:
         how = conversion.hopeful(how, guessing=context.guessing)
     return replace(how, by_majority=not declared and Use.TIME not in need.uses)
+
+
+def _usual_order(name: str, dated: Tally, habit: Habit) -> times.Order | None:
+    known = next((order for order in times.ORDERS if order == habit.known), None)
+    order = known or _date_order(name, dated)
+    habit.shown = order
+    return order
 
 
 def _date_order(name: str, dated: Tally) -> times.Order | None:

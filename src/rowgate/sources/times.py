@@ -8,6 +8,7 @@ from rowgate.engine.sql import literal
 from rowgate.sources.fragments import listed
 
 Order = Literal["%d %m", "%m %d"]
+ORDERS: tuple[Order, ...] = ("%d %m", "%m %d")
 
 # These know the calendar, so that text which matches is sure to cast.
 _LEAP_YEAR = r"[1-9]\d(?:0[48]|[2468][048]|[13579][26])|(?:[2468][048]|[13579][26])00"

@@ -69,7 +69,8 @@ class Dialect(Struct, frozen=True):
         """False for blank lines and rows of bare separators."""
         nothing = r'[ \t\x1a]*(?:"")?[ \t]*'
         empty = matches(line, f"{nothing}(?:{self._sign}{nothing})*")
-        return f"CASE WHEN ascii({line}) > 34 AND NOT prefix({line}, {literal(self.delimiter)}) THEN true ELSE NOT {empty} END"
+        starts_with_text = f"ascii({line}) > 34 AND NOT prefix({line}, {literal(self.delimiter)})"
+        return f"CASE WHEN {starts_with_text} THEN true ELSE NOT {empty} END"
 
     def split(self, line: str, *, folded: bool) -> str:
         """The list of cells, or null if the quotes are broken. Unless `folded`, an open quote stops the scan.

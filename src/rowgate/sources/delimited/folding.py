@@ -77,7 +77,7 @@ def _broken_over_lines(data: mmap.mmap, start: int, layout: Layout, name: str) -
         at = first_line.end()
         if record := several_lines.match(data, line, line + 2 * limits.RECORD_BYTES):
             following = record[0][at - line :].strip(b"\r\n").splitlines()
-            swallows_records = len(layout.names) > 1 and fits(following[0])
+            swallows_records = len(layout.names) > 1 and len(following) > 1 and fits(following[0])
             if record.end() < line + 2 * limits.RECORD_BYTES and (fits(record[0]) or not swallows_records):
                 if record.end() - line > limits.RECORD_BYTES:
                     raise limits.record_too_long(name)

@@ -144,7 +144,9 @@ def _header_at(rows: Sequence[Row], wanted: Set[str]) -> int:
             is_header = over_values or (after_gap and is_names) or (width > 2 and not _kinds(row)[0] and is_names)
             is_header |= after_gap and width > 2 and not _kinds(row)[0]
         else:
-            is_header = over_values and (after_gap or widest * 2 <= len(row.filled)) and widest <= len(row.filled)
+            is_header = (
+                over_values and (after_gap or max(widest * 2, 3) <= len(row.filled)) and widest <= len(row.filled)
+            )
             is_header |= is_names and after_gap and widest < len(row.filled) - 1
         if is_header:
             return n

@@ -141,7 +141,8 @@ def _write(
         if all_midnight[n] is not None:
             # Excel has one kind of cell for days, moments and times of day.
             moment = f"left(text_{n}, 10)" if all_midnight[n] else f"text_{n}"
-            text = f"CASE WHEN {moments[n]} THEN if(prefix(text_{n}, '1899-12-31'), text_{n}[12:], {moment}) ELSE {text} END"
+            moment = f"if(prefix(text_{n}, '1899-12-31'), text_{n}[12:], {moment})"
+            text = f"CASE WHEN {moments[n]} THEN {moment} ELSE {text} END"
         cells.append(f"{text} AS cell_{n}")
     line = ", ".join(_as_csv_cell(f"cell_{n}", options) for n in width)
     write_lines(engine, f"SELECT concat_ws(',', {line}) FROM (SELECT {', '.join(cells)} FROM __rg_sheet)", target)

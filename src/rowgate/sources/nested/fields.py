@@ -94,6 +94,15 @@ class Verbatim(Field):
         return f"{_untagged(json)}::JSON"
 
 
+class EmptyObject(Verbatim):
+    """For a field that a sample has shown only as `{}`."""
+
+    pattern = r"\{\}"
+
+    def unforeseen(self, json: str) -> str | None:
+        return f"{json}::VARCHAR <> '{{}}'"
+
+
 class Scalar(Field):
     def __init__(self, how: Conversion, context: Context, *, is_wanted: bool, keeps_spelling: bool) -> None:
         """A field `is_wanted` if its type comes from the pipeline rather than from its values."""

@@ -11,12 +11,14 @@ from rowgate.sources import conversion
 from rowgate.sources.columns import need_of
 from rowgate.sources.contract import ITEM, Need, Needs, Use
 from rowgate.sources.conversion import Conversion
-from rowgate.sources.nested.fields import Field, Items, Members, Scalar, Verbatim
+from rowgate.sources.nested.fields import EmptyObject, Field, Items, Members, Scalar, Verbatim
 from rowgate.sources.nested.shape import NUMBERS, Shape
 from rowgate.sources.settle import Context, declared_type, exact_type, is_converted, is_nested, is_text, settle
 
 Path = tuple[str, ...]
 
+_MOST_LEVELS = 16
+"""What lies deeper stays JSON."""
 _MOST_LISTS = 5
 """Lists within this many lists stay JSON: the engine takes twice as long to plan for each level."""
 _TYPES = {"boolean": "BOOLEAN", "date": "DATE", "timestamp": "TIMESTAMP", "instant": "TIMESTAMPTZ"}
@@ -41,7 +43,7 @@ class Planner:
     def field(self, shape: Shape, path: Path, declared: Type | None = None) -> Field:
         """`declared` is the part of a nested type under `columns` that this field is."""
         field = self._field(shape, path, declared)
-        self.keeps_spelling |= isinstance(field, Verbatim)
+        self.keeps_spelling |= type(field) is Verbatim
         return field
 
     def _field(self, shape: Shape, path: Path, declared: Type | None) -> Field:
@@ -88,7 +90,7 @@ class Planner:
         return field
 
     def _items(self, shape: Shape, path: Path, *, is_wanted: bool) -> Field:
-        if path.count(ITEM) >= _MOST_LISTS:
+        if path.count(ITEM) >= _MOST_LISTS or len(path) > _MOST_LEVELS:
             return Verbatim()
         item = self.field(shape.items or shape.child(), (*path, ITEM))
         field = Items(item, len(path), is_wanted=is_wanted)
@@ -98,7 +100,9 @@ class Planner:
     def _members(self, shape: Shape, path: Path, *, is_wanted: bool) -> Field:
         present = {key.lower() for key in shape.members}
         absent = {name: shape.child() for name in self._named_within(path) if name not in present}
-        if shape.is_dictionary or len(present) < len(shape.members) or "" in present or not (present or absent):
+        if not (present or absent or shape.is_dictionary or is_wanted):
+            return EmptyObject()
+        if len(path) > _MOST_LEVELS or shape.is_dictionary or len(present) < len(shape.members) or "" in present:
             return Verbatim()
         members = {key: self.field(each, (*path, key)) for key, each in (shape.members | absent).items()}
         return members_of(shape, members, is_wanted=is_wanted)

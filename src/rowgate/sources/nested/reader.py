@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
 
 from rowgate.engine.connection import Engine
-from rowgate.sources.contract import Needs, Reading
+from rowgate.sources.contract import ITEM, Needs, Reading
 from rowgate.sources.files import LocalFile
 from rowgate.sources.lines import lines_of, with_origin
 from rowgate.sources.nested.arrays import as_lines
@@ -45,8 +47,16 @@ def read_json(
         return read_json(engine, files, options, needs, thorough=True)
     lines = lines_of(files, _IS_RECORD)
     rows, is_plain = with_origin(lines, [file.name for file in files]), record.is_plain
+    valued = frozenset(_valued(root))
     if is_plain and size <= _HOPEFUL_BYTES:
         odd = f"SELECT 1 FROM ({lines} LIMIT {surveyed}) WHERE NOT ({is_plain}) AND {IS_OBJECT} LIMIT 1"
         if not engine.run(odd):
-            return record.read_plainly(engine, rows, is_plain)
-    return record.read_carefully(engine, rows, is_plain)
+            return replace(record.read_plainly(engine, rows, is_plain), valued=valued)
+    return replace(record.read_carefully(engine, rows, is_plain), valued=valued)
+
+
+def _valued(shape: Shape, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    if shape.count:
+        yield path
+    for key, member in [*shape.members.items(), *([(ITEM, shape.items)] if shape.items else [])]:
+        yield from _valued(member, (*path, (key if path else key.strip()).lower()))
