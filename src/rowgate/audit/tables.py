@@ -15,7 +15,7 @@ from msgspec import Struct
 from rowgate.audit.period import Period
 from rowgate.audit.segments import Chain
 from rowgate.ledger.records import Entry, Run, read_run, stamp
-from rowgate.ledger.store import RUN_ACTIONS
+from rowgate.ledger.store import RUN_ACTIONS, Ledger
 from rowgate.results import to_json
 
 Row = tuple[Any, ...]
@@ -124,16 +124,22 @@ class Selection:
         if entry.action == "pipeline_added":
             return f"version {details['fingerprint']}"
         if entry.action == "pipeline_changed":
-            lines = difflib.unified_diff(self._text(details["before"]), details["text"].splitlines(), n=0, lineterm="")
-            return "\n".join([f"version {details['fingerprint']}", *list(lines)[2:]])
+            return "\n".join([f"version {details['fingerprint']}", *changed_lines(self.chain.ledger, details)])
         return "; ".join(f"{key}: {one if isinstance(one, str) else to_json(one)}" for key, one in details.items())
 
     def _pipelines(self) -> Iterator[Row]:
         for version in sorted(self.definitions):
-            yield from ((version, number, line) for number, line in enumerate(self._text(version), 1))
+            yield from ((version, number, line) for number, line in enumerate(_text(self.chain.ledger, version), 1))
 
-    def _text(self, version: str) -> list[str]:
-        return str(self.chain.ledger.value("SELECT text FROM definitions WHERE fingerprint = ?", version)).splitlines()
+
+def changed_lines(ledger: Ledger, details: dict[str, Any]) -> list[str]:
+    """What a `pipeline_changed` entry changed, as a diff."""
+    before, after = _text(ledger, details["before"]), details["text"].splitlines()
+    return list(difflib.unified_diff(before, after, n=0, lineterm=""))[2:]
+
+
+def _text(ledger: Ledger, version: str) -> list[str]:
+    return str(ledger.value("SELECT text FROM definitions WHERE fingerprint = ?", version)).splitlines()
 
 
 _CHECKS = """step check status observed expected tolerance expression message description why approved_by
