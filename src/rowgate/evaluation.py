@@ -26,6 +26,8 @@ from rowgate.expressions.probe import Probe
 from rowgate.expressions.vocabulary import HISTORY
 from rowgate.history import History, Metric
 from rowgate.judging import OneByOne, judge, raise_if_not_the_datas_fault
+from rowgate.kept import Kept
+from rowgate.kept.keeper import Keeper
 from rowgate.results import Result
 from rowgate.sources.contract import Input, Needs, Reading
 from rowgate.spec.document import Document
@@ -57,6 +59,8 @@ class Arguments(Struct, frozen=True, kw_only=True):
     history: History = History()
     opened: frozenset[str] = frozenset()
     """Gates that a person has approved."""
+    kept: Kept | None = None
+    """For an appending run or a batch: the types that it must keep to."""
 
 
 class Evaluation(Struct, frozen=True):
@@ -64,6 +68,7 @@ class Evaluation(Struct, frozen=True):
     """`published` if every gate passed, else `paused`."""
     metrics: dict[str, Metric]
     """What later runs will need for `previous()` and `usual()`."""
+    learned: Kept | None = None
 
 
 def uses_history(document: Document) -> bool:
@@ -132,13 +137,14 @@ class Evaluator:
         self._mistakes = [*document.mistakes, *lockdown.mistakes_in(document)]
         self.needs = needs_of(document.spec, arguments.vars, engine, self._mistakes)
         self._tables: Mapping[str, Rows] | None = None
+        self._keeper = Keeper(arguments.kept, document.spec, self.needs["source"], engine) if arguments.kept else None
 
     def evaluate(self, read: Reader) -> Evaluation:
         """Types guessed from a sample are verified during the one scan. On a miss the source is surveyed in full."""
         try:
             with suppress(GuessedWrong):
                 try:
-                    self.plan(read(self.needs["source"], False))
+                    self.plan(self._read(read, thorough=False))
                     return self._conclude(self._measure())
                 except (QueryError, PipelineError) as error:
                     self._raise_unless_a_guess_could_be_the_cause(error)
@@ -152,12 +158,18 @@ class Evaluator:
         """Binds every step to the columns that the source has, and raises all the mistakes there are."""
         self.flow = self._planned(reading)
         lacks_columns = any(isinstance(mistake, NoSuchColumn) for mistake in self.flow.mistakes)
-        if lacks_columns and not has_readable_row(reading, self._engine):
+        is_excused = self.flow.mistakes and self._keeper and self._keeper.is_batch
+        if is_excused or (lacks_columns and not has_readable_row(reading, self._engine)):
             self.flow = self._planned(with_null_columns(reading, self.needs["source"], self._engine))
         known_lines = {mistake.at for mistake in self._mistakes}
         if mistakes := [*self._mistakes, *(one for one in self.flow.mistakes if one.at not in known_lines)]:
             raise PipelineError(mistakes)
         return self.flow
+
+    def _read(self, read: Reader, *, thorough: bool) -> Reading:
+        if self._keeper:
+            return self._keeper.read(lambda needs: read(needs, thorough))
+        return read(self.needs["source"], thorough)
 
     def _raise_unless_a_guess_could_be_the_cause(self, error: QueryError | PipelineError) -> None:
         if isinstance(error, QueryError):
@@ -168,7 +180,7 @@ class Evaluator:
 
     def _evaluate_thoroughly(self, read: Reader) -> Evaluation:
         try:
-            self.plan(read(self.needs["source"], True))
+            self.plan(self._read(read, thorough=True))
             try:
                 return self._conclude(self._measure())
             except QueryError as error:
@@ -204,8 +216,12 @@ class Evaluator:
             scope=scope,
             destinations=self._destinations,
             cheap_origin=reading.cheap_origin or _is_small(arguments.source),
+            is_small=_is_small(arguments.source),
             wants_failures=self._wants_failures,
+            keeper=self._keeper,
         )
+        if self._keeper:
+            self._keeper.settle(reading)
         plan_steps(reading, flow)
         return flow
 
@@ -219,4 +235,5 @@ class Evaluator:
             pipeline=self._document.spec.name.text, status="published", now=arguments.now, source=arguments.source.label
         )
         self.reached = judge(self.flow, measured, result, arguments.opened)
-        return Evaluation(result, self.flow.scope.memory.metrics(measured) if result.status == "published" else {})
+        metrics = self.flow.scope.memory.metrics(measured) if result.status == "published" else {}
+        return Evaluation(result, metrics, self._keeper.learned if self._keeper else None)

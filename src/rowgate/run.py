@@ -52,6 +52,12 @@ def run(
         # What came through a pipe to be appended is never the same rows again, so nothing stands in for it.
         if origin != "-" or not any(destination.appends for destination in planned):
             attempt.run.slot = slot_of(attempt, origin)
+        if origin != "-" and any(destination.appends for destination in planned):
+            from rowgate import appending
+
+            arguments = appending.narrow(attempt, arguments, planned)
+            if not arguments.source.files:
+                return appending.nothing_new(ledger, attempt.run.pipeline, arguments)
         carry_out(attempt, arguments, planned, origin=origin, watch=watch)
     return attempt.run
 
@@ -69,6 +75,11 @@ def carry_out(
     run, resumed = attempt.run, attempt.run.held is not None
     run.now, run.source = arguments.now, arguments.source.label
     attempt.open(planned)
+    appends = run.batch is not None or any(destination.appends for destination in planned)
+    if appends:
+        from rowgate import appending
+
+        arguments = appending.keep_types(attempt, arguments, planned)
     with Witness(arguments) as witness:
         verdict = (evaluate or evaluation.evaluate)(
             attempt.document, arguments, attempt.scratch, destinations=planned, watch=watch
@@ -77,6 +88,8 @@ def carry_out(
         confirm_held(run, witness.records(origin))
     else:
         run.inputs = witness.records(origin)
+    if appends:
+        appending.remember(attempt, arguments, verdict, resumed=resumed)
 
     if verdict.result.status == "published":
         prints = {destination.target.step: fingerprint(destination.prepare()) for destination in planned}
@@ -101,7 +114,15 @@ def rehearse(
         scratch, name = Path(folder), redact(expand(document.spec.name, variables))
         arguments = gather(document, source, variables, now, scratch)
         with ledger_of(document, create=False) as ledger:
-            history = recall(ledger, document, name, plan(document, arguments, "dry-run", scratch, source))
+            planned = plan(document, arguments, "dry-run", scratch, source)
+            history = recall(ledger, document, name, planned)
+            if any(destination.appends for destination in planned):
+                from rowgate import appending
+
+                is_piped = whereabouts(document, source, variables) == "-"
+                arguments = appending.rehearse(ledger, document, name, arguments, planned, scratch, is_piped=is_piped)
+                if not arguments.source.files:
+                    return replace(appending.nothing_new(ledger, name, arguments), dry_run=True)
         verdict = evaluation.evaluate(document, replace(arguments, history=history), scratch, watch=watch)
     return replace(verdict.result, pipeline=name, dry_run=True)
 

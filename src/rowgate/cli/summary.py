@@ -39,7 +39,7 @@ def exit_if_paused(result: Result) -> None:
 def _headline(terminal: Terminal, result: Result) -> None:
     status = {"published": "would publish", "paused": "would pause"}[result.status] if result.dry_run else result.status
     status += f" at {result.gate}" if result.status == "paused" else ""
-    run = "dry run" if result.dry_run else f"run {result.run}"
+    run = "dry run" if result.dry_run else f"run {result.run}" if result.run else "nothing to do"
     terminal.line(
         terminal.style(result.pipeline, "bold"),
         terminal.style(status, _STATUS[result.status]),

@@ -20,6 +20,11 @@ from rowgate.spec.variables import expand
 def destination_for(target: Target) -> Destination:
     if connectors.handles(target.location, target.spec.format):
         return connectors.destination_for(target)
+    is_folder = target.location.endswith("/") or (Path(target.location).is_dir() and not Path(target.location).suffix)
+    if is_folder:
+        from rowgate.destinations.folder import Folder
+
+        return Folder(target)
     return StandardOutput(target) if target.location == "-" else File(target)
 
 

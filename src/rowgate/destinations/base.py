@@ -8,6 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from rowgate.engine.connection import Type
 from rowgate.engine.plan import Write
 from rowgate.spec.places import DestinationSpec
 
@@ -39,6 +40,10 @@ class Destination(ABC):
     label: str
     """For messages and the ledger, without secrets."""
     appends: bool = False
+    is_folder: bool = False
+    """It gains a file for each run, so it can take a new column, and give up a run's rows."""
+    replaces: tuple[str, ...] = ()
+    """For a folder: the runs whose files make way for this one's. Set before `prepare`."""
     staged: Path
     """A local file that consumers cannot see. Its name follows from the target alone."""
     format: StagedFormat
@@ -50,6 +55,10 @@ class Destination(ABC):
     def write(self, sql: str) -> Write:
         """How the engine is to put the rows of a query into `staged`."""
         return Write(sql, self.staged, self.format, self.compression)
+
+    def kept_types(self) -> dict[str, Type]:
+        """The columns that a folder has, to which appended rows must keep."""
+        return {}
 
     @abstractmethod
     def holds_data(self) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,14 +18,15 @@ from rowgate.sources.contract import Input, InputFile
 _CHUNK_BYTES = 1 << 20
 
 
-def fingerprint(path: Path, stop: threading.Event | None = None) -> str:
-    """Of a file, or of a folder's files in order of name."""
+def fingerprint(path: Path, stop: threading.Event | None = None, *, size: int = sys.maxsize) -> str:
+    """Of a file, or of a folder's files in order of name. `size` stops it after that many bytes."""
     hasher = blake3()
     # Mapping the file would be a little faster, but kills the process if someone truncates it meanwhile.
     for part in sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]:
         with part.open("rb", buffering=0) as file:
-            while (chunk := file.read(_CHUNK_BYTES)) and not (stop and stop.is_set()):
+            while (chunk := file.read(min(_CHUNK_BYTES, size))) and not (stop and stop.is_set()):
                 hasher.update(chunk)
+                size -= len(chunk)
     return hasher.hexdigest()
 
 

@@ -15,6 +15,7 @@ from rowgate.errors import RowgateError
 from rowgate.evaluation import Arguments
 from rowgate.gates.fingerprints import changed, fingerprint, inputs_of
 from rowgate.history import History
+from rowgate.kept import Kept
 from rowgate.ledger.home import Home, sync
 from rowgate.ledger.records import InputRecord, Run, digest
 from rowgate.results import to_json
@@ -32,6 +33,7 @@ class _Held(Struct, frozen=True):
     now: datetime
     history: History
     version: int = 1
+    kept: Kept | None = None
 
 
 def hold(home: Home, run: Run, arguments: Arguments, scratch: Path) -> str:
@@ -50,7 +52,7 @@ def hold(home: Home, run: Run, arguments: Arguments, scratch: Path) -> str:
             files.append(replace(file, path=Path(copy.name)))
         kept[record.table] = replace(one, files=tuple(files), options=replace(one.options, location=None))
     tables = {name: kept[name] for name in arguments.tables}
-    manifest = to_json(_Held(kept[None], tables, arguments.now, arguments.history)).encode()
+    manifest = to_json(_Held(kept[None], tables, arguments.now, arguments.history, kept=arguments.kept)).encode()
     home.write(folder / _MANIFEST, manifest, durable=True)
     sync(home.held)
     return digest(manifest)
@@ -71,6 +73,7 @@ def held_arguments(home: Home, run: Run, variables: Mapping[str, Scalar]) -> Arg
         vars=dict(variables),
         now=held.now,
         history=held.history,
+        kept=held.kept,
         opened=run.opened,
     )
     if not all(file.path.exists() for one in inputs_of(arguments).values() for file in one.files):

@@ -45,6 +45,26 @@ class TargetRecord(Struct, frozen=True):
         return f"{self.location}#{self.table}" if self.table else self.location
 
 
+class Taken(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A source file as it was when an appending run took its new records."""
+
+    key: str
+    size: int
+    fingerprint: str = ""
+    records: int | None = None
+    """How many it had, if that came without another look."""
+    skip: tuple[tuple[int, int], ...] = ()
+    """Those that earlier runs had taken."""
+    is_hashed: bool = False
+    """Whether its records are remembered one by one."""
+    after: int = 0
+    """The ledger's number for the last time that records of it were taken."""
+    inode: str = ""
+    modified: int = 0
+    stamp: str = ""
+    """While this stays the same, the file need not be read to know that it has not changed."""
+
+
 class Decision(Struct, frozen=True):
     action: Literal["approved", "rejected"]
     gate: str
@@ -81,6 +101,12 @@ class Run(Result, kw_only=True):
     superseded_by: str | None = None
     undelivered: bool = False
     """It passed every gate, but a destination refused the rows. Later commands try again."""
+    batch: int | None = None
+    """Its number, if it is a batch of a stream."""
+    taken: list[Taken] = []
+    """The source files of an appending run, in the order of `inputs`."""
+    replaces: list[str] = []
+    """Appending runs whose files give way to this one's."""
 
     @property
     def opened(self) -> frozenset[str]:

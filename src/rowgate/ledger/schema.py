@@ -52,6 +52,44 @@ MIGRATIONS: list[str] = [
     -- The run that last replaced each destination.
     CREATE TABLE writers (target TEXT PRIMARY KEY, run TEXT NOT NULL, started TEXT NOT NULL) WITHOUT ROWID;
 
+    -- Each source file from which an appending run took records. `hashes` are its records', if bytes cannot tell.
+    CREATE TABLE taken (
+        number INTEGER PRIMARY KEY AUTOINCREMENT,
+        pipeline TEXT NOT NULL,
+        file TEXT NOT NULL,
+        inode TEXT NOT NULL,
+        run TEXT NOT NULL,
+        targets TEXT NOT NULL,
+        record TEXT NOT NULL,
+        hashes BLOB
+    );
+    CREATE INDEX taken_by_file ON taken (file);
+    CREATE INDEX taken_by_inode ON taken (inode);
+    CREATE INDEX taken_by_run ON taken (run);
+
+    -- The types that appending runs have settled: a pipeline's source, or under no pipeline the destination's own.
+    CREATE TABLE kept (
+        target TEXT NOT NULL,
+        pipeline TEXT NOT NULL,
+        types TEXT NOT NULL,
+        definition TEXT NOT NULL,
+        PRIMARY KEY (target, pipeline)
+    );
+
+    -- The last batch of each stream's spool that was decided.
+    CREATE TABLE positions (spool TEXT PRIMARY KEY, batch INTEGER NOT NULL) WITHOUT ROWID;
+
+    -- Batches that alert alike share one message until `ends`. `waiting` is its number in the outbox.
+    CREATE TABLE alert_groups (
+        series TEXT NOT NULL,
+        recipient TEXT NOT NULL,
+        kind TEXT NOT NULL,
+        ends REAL NOT NULL,
+        waiting INTEGER,
+        batches INTEGER NOT NULL DEFAULT 0,
+        PRIMARY KEY (series, recipient, kind)
+    );
+
     CREATE TABLE outbox (
         number INTEGER PRIMARY KEY AUTOINCREMENT,
         series TEXT NOT NULL,

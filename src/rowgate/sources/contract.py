@@ -91,6 +91,8 @@ class SourceColumn(Struct, frozen=True):
     type: Type
     unreadable: str | None = None
     """A hidden BOOLEAN column, never null, that marks the cells which the type could not hold."""
+    original: str | None = None
+    """With `unreadable`, a hidden VARCHAR column that has the text of those cells, and is null for the others."""
 
 
 class Reading(Struct, frozen=True):

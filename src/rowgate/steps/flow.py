@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
@@ -16,6 +16,9 @@ from rowgate.errors import Mistake, Place
 from rowgate.expressions.binding import Scope
 from rowgate.results import Result
 from rowgate.spec.pipeline import PipelineSpec
+
+if TYPE_CHECKING:
+    from rowgate.kept.keeper import Keeper
 
 Conclude = Callable[[Measured, Result], None]
 
@@ -46,7 +49,10 @@ class Flow(Struct, kw_only=True):
     scope: Scope
     destinations: Mapping[str, Destination] = {}
     cheap_origin: bool = False
+    is_small: bool = True
+    wants_examples: bool = True
     wants_failures: bool = False
+    keeper: Keeper | None = None
     at: Place = Place()
     findings: list[Finding] = []
     failures: list[Failure] = []

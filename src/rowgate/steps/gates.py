@@ -10,7 +10,7 @@ from rowgate.steps.flow import Flow
 
 
 def require_rows(flow: Flow, rows: Rows, cause: str, condition: str | None = None) -> None:
-    if flow.spec.allow_empty:
+    if flow.spec.allow_empty or (flow.keeper and flow.keeper.is_batch):
         return
     count, step = flow.plan.count(rows.stage, condition), flow.step
 

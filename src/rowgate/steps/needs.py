@@ -58,6 +58,8 @@ def _note_step(uses: Uses, step: steps.Step) -> None:
                         uses.note(widened(parse(check.expect), check.tolerance))
         case steps.PublishStep(publish=destination) | steps.QuarantineStep(quarantine=destination):
             _note(uses, [destination.where], CONDITION)
+            for key in destination.partition_by:
+                uses.note(column(key.text))
         case steps.FilterStep():
             _note(uses, [step.filter], CONDITION)
         case steps.DeriveStep():

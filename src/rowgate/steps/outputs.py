@@ -6,7 +6,7 @@ from rowgate.engine.kinds import NESTED
 from rowgate.engine.plan import Measured
 from rowgate.engine.rows import Column, Flag, Rows
 from rowgate.engine.sql import quote
-from rowgate.expressions import grading
+from rowgate.expressions import grading, naming
 from rowgate.expressions.binding import Binder
 from rowgate.expressions.parsing import parse
 from rowgate.results import Output, Result
@@ -22,7 +22,8 @@ from rowgate.steps.gates import require_rows
 
 def plan_publish(step: PublishStep, rows: Rows, flow: Flow) -> Rows:
     spec, view = step.publish, rows
-    if not (spec.to.text.endswith("/") or spec.to.text == "-" or spec.partition_by):
+    destination = flow.destinations.get(flow.step)
+    if not (spec.to.text.endswith("/") or spec.to.text == "-" or (destination and destination.is_folder)):
         require_rows(flow, rows, "No row is left to publish.")
     if spec.where:
         binder = Binder(flow.scope, rows)
@@ -86,10 +87,16 @@ def storable(column: Column, format: str) -> str:
 
 def _write(flow: Flow, spec: DestinationSpec, rows: Rows, with_raw: bool) -> None:
     step, destination = flow.step, flow.destinations.get(flow.step)
-    if destination:
-        flow.plan.writes.append(destination.write(select(rows, flow.spec.grades, with_raw, destination.format)))
-    count = flow.plan.count(rows.stage)
     added = added_columns(rows, flow.spec.grades, with_raw)
+    for key in (key for key in spec.partition_by if key.text.lower() not in map(str.lower, added)):
+        naming.find(rows, key.text, key.at)
+    if destination:
+        sql = select(rows, flow.spec.grades, with_raw, destination.format)
+        if flow.keeper:
+            types = {output_name(column, added): column.type for column in rows.columns.values()}
+            sql = flow.keeper.conform(step, sql, types, list(added), destination.label)
+        flow.plan.writes.append(destination.write(sql))
+    count = flow.plan.count(rows.stage)
     renamed = [column for column in rows.columns.values() if output_name(column, added) != column.name]
 
     def conclude(measured: Measured, result: Result) -> None:
