@@ -6,6 +6,7 @@ import duckdb
 import pytest
 from connectors import servers
 
+import rowgate
 from rowgate import connectors
 from rowgate.destinations.base import Target
 from rowgate.spec.places import DestinationSpec, SourceSpec
@@ -128,3 +129,19 @@ def publish(stage):
         return destination
 
     return publish
+
+
+@pytest.fixture
+def pipeline(tmp_path, monkeypatch):
+    monkeypatch.delenv("ROWGATE_HOME", raising=False)
+
+    def pipeline(text):
+        (tmp_path / "p.yaml").write_text(text if text.startswith("name:") else f"name: p\n{text}")
+        return rowgate.load(tmp_path / "p.yaml")
+
+    return pipeline
+
+
+@pytest.fixture
+def url(postgres, monkeypatch):
+    monkeypatch.setenv("URL", postgres.url)

@@ -83,7 +83,7 @@ def test_replacing_keeps_views_and_keys(shop, publish):
 
 
 def test_a_nested_field_is_never_dropped(shop, publish):
-    publish("select [{'sku': 'a'}] as items", shop, table="t")
+    sql(shop, "create table t (items struct(sku text)[])")
     with pytest.raises(DestinationError, match="`items`"):
         publish("select [{'sku': 'a', 'qty': 2}] as items", shop, table="t", mode="append")
 

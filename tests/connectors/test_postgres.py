@@ -68,6 +68,13 @@ def test_no_numeric_loses_a_digit(postgres, read, pairs):
     assert [Decimal(n) for (n,) in rows.fetchall()] == numbers
 
 
+def test_a_table_is_known_by_one_name_whoever_reads_it(postgres, fetch):
+    postgres.sql("create table t (id int)")
+    other = postgres.url.replace("postgresql:", "postgres:") + "?sslmode=disable"
+    names = {fetch(url, table="t").files[0].name for url in (postgres.url, other)}
+    assert names == {f"postgresql://127.0.0.1:{postgres.server.port}/{postgres.name} table t"}
+
+
 def test_an_unchanged_table_gives_the_same_file(postgres, fetch):
     postgres.sql('create schema "A b"; create table "A b"."Orders" as select g from generate_series(1, 1000) g')
     first, second = (fetch(postgres.url, table=name) for name in ('"A b"."Orders"', "A b.Orders"))

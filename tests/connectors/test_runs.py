@@ -12,7 +12,6 @@ import duckdb
 import pytest
 from connectors.servers import PASSWORD
 
-import rowgate
 from rowgate.errors import RowgateError
 
 ROOT = Path(__file__).parents[2]
@@ -26,22 +25,6 @@ SALES = [
 
 def examples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-
-
-@pytest.fixture
-def pipeline(tmp_path, monkeypatch):
-    monkeypatch.delenv("ROWGATE_HOME", raising=False)
-
-    def pipeline(text):
-        (tmp_path / "p.yaml").write_text(text if text.startswith("name:") else f"name: p\n{text}")
-        return rowgate.load(tmp_path / "p.yaml")
-
-    return pipeline
-
-
-@pytest.fixture
-def url(postgres, monkeypatch):
-    monkeypatch.setenv("URL", postgres.url)
 
 
 def command(*arguments, status=0):

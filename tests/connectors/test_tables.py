@@ -139,7 +139,9 @@ def test_a_table_of_our_own_making_widens_with_the_numbers(table, publish):
 def test_a_table_of_our_own_making_takes_new_nested_fields(table, publish):
     publish("select [{'price': 5.1}] as items", table.location, **table.options)
     publish("select [{'price': 5.25, 'qty': 2}] as items", table.location, **table.options)
-    assert table.rows("to_json(items) ->> ['$[0].price', '$[0].qty']") == [(["5.25", "2"],)]
+    publish("select [{'sku': 'a', 'price': 1.5}] as items", table.location, mode="append", **table.options)
+    rows = table.rows("(items::json ->> '$[0].price')::double, items::json ->> ['$[0].qty', '$[0].sku']")
+    assert rows == [(1.5, [None, "a"]), (5.25, ["2", None])]
 
 
 def test_values_that_fit_are_converted(table, publish):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from importlib import import_module
 from importlib.util import find_spec
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, cast
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rowgate.errors import DestinationError, RowgateError
 
@@ -78,7 +80,11 @@ def fetch(spec: SourceSpec, location: str, folder: Path, scratch: Path) -> Input
     location = _absolute(location, folder)
     implementation = load(location, spec.format)
     scratch.mkdir(parents=True, exist_ok=True)
-    return implementation.fetch(spec, location, Path(tempfile.mkdtemp(prefix="fetched-", dir=scratch)))
+    fetched = implementation.fetch(spec, location, Path(tempfile.mkdtemp(prefix="fetched-", dir=scratch)))
+    # As with files, names start from the pipeline's folder, so that moving it makes no record new.
+    base = _absolute(".", folder) + os.sep
+    files = tuple(replace(file, name=file.name.removeprefix(base)) for file in fetched.files)
+    return replace(fetched, label=fetched.label.removeprefix(base), files=files)
 
 
 def destination_for(target: Target) -> Destination:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rowgate.engine.connection import Type
 from rowgate.engine.sql import quote
@@ -22,6 +22,13 @@ def substitute(type: Type, replacements: Mapping[str, str]) -> str:
     if type.id == "struct":
         return f"STRUCT({', '.join(f'{quote(name)} {child}' for name, child in inner.items())})"
     return f"MAP({inner['key']}, {inner['value']})" if type.id == "map" else f"{inner['child']}[]"
+
+
+def only_adds_fields(old: Type, new: Type) -> bool:
+    if old.id != new.id or old.id not in ("list", "struct"):
+        return old == new
+    fields: dict[str, Any] = dict(new.children)
+    return all(isinstance(field, Type) and only_adds_fields(field, fields[name]) for name, field in old.children)
 
 
 def match_columns(ours: Columns, theirs: Columns) -> dict[str, tuple[str, str]]:

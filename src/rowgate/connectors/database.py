@@ -170,10 +170,11 @@ class DatabaseTable(TableDestination, Generic[S]):
             session.run(f"CREATE TABLE {table} ({', '.join(f'{quote(name)} {type}' for name, type in ours.items())})")
             session.run(f"COMMENT ON TABLE {table} IS {literal(OUR_TABLE)}")
             theirs = ours
-        elif not self.appends:
+        else:
             if self.comment_on(session, table) == OUR_TABLE:
                 theirs |= self._widen(session, table, match_columns(ours, theirs))
-            self.clear(session, table)
+            if not self.appends:
+                self.clear(session, table)
         columns = match_columns(ours, theirs)
         for name, type in columns.values():
             if name not in theirs:

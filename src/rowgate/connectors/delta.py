@@ -46,7 +46,7 @@ def fetch(spec: SourceSpec, location: str, into: Path) -> Input:
         # With one partition, a version gives its rows in the same order each time.
         scan = table.scan(session_config={"datafusion.execution.target_partitions": "1"})
         write_parquet(pa.RecordBatchReader.from_stream(scan), path)
-    return snapshot(spec, redact(location), path)
+    return snapshot(spec, location, path)
 
 
 def overlaps(spec: SourceSpec, location: str, target: Target) -> bool:
@@ -57,7 +57,7 @@ class DeltaDestination(TableDestination):
     def __init__(self, target: Target) -> None:
         if target.spec.table:
             raise Mistake("A Delta table is named by its location.", "Remove `table`.", target.spec.at)
-        super().__init__(target, redact(target.location))
+        super().__init__(target, redact(target.written or target.location))
 
     def holds_data(self) -> bool:
         with self.explained(), _errors():
@@ -90,7 +90,7 @@ class DeltaDestination(TableDestination):
         types = self.staged_types
         wanted = {name: substitute(type, _FOR_DELTA) for name, type in types.items()}
         casts = [Cast(name, str(types[name]), *new) for name, new in match_columns(wanted, theirs).items()]
-        if table is not None and not self.appends and table.metadata().description == OUR_TABLE:
+        if table is not None and table.metadata().description == OUR_TABLE:
             casts = [cast._replace(new_type=self.wider_type(cast) or cast.new_type) for cast in casts]
         self.refuse_inexact(casts)  # Left to itself, the library would round 1.5 into an integer column.
         return casts
@@ -139,7 +139,7 @@ class DeltaDestination(TableDestination):
                 to,
                 engine.stream(f"SELECT {selected} FROM {self.rows} WHERE {with_rows}"),
                 mode="append" if self.appends else "overwrite",
-                schema_mode="overwrite" if widens else "merge",
+                schema_mode="overwrite" if widens and not self.appends else "merge",
                 description=OUR_TABLE if like is None else None,
                 partition_by=partitions,
                 commit_properties=CommitProperties(app_transactions=[Transaction(self.id, 1)]),

@@ -161,7 +161,7 @@ def fetch(spec: SourceSpec, location: str, into: Path) -> Input:
             for name, type in zip(shape.columns, shape.types, strict=True)
         )
         session.run(f"COPY (SELECT {', '.join(columns)} FROM {as_subquery(query)}) TO {literal(path)} (FORMAT parquet)")
-    return snapshot(spec, redact(location), path)
+    return snapshot(spec, location, path)
 
 
 def overlaps(spec: SourceSpec, location: str, target: Target) -> bool:
@@ -178,7 +178,7 @@ def overlaps(spec: SourceSpec, location: str, target: Target) -> bool:
 
 class DuckTable(DatabaseTable[Session]):
     def __init__(self, target: Target) -> None:
-        super().__init__(target, redact(target.location))
+        super().__init__(target, redact(target.written or target.location))
 
     def holds_data(self) -> bool:
         location = self.target.location

@@ -12,7 +12,8 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rowgate.connectors.casts import Cast
+from rowgate.connectors.casts import Cast, only_adds_fields
+from rowgate.connectors.urls import address
 from rowgate.destinations.base import Destination, Target
 from rowgate.destinations.files import sync
 from rowgate.engine.connection import Engine, QueryError, Type
@@ -22,7 +23,7 @@ from rowgate.secrets import redact
 from rowgate.sources.contract import Input, InputFile
 from rowgate.spec.places import SourceSpec
 
-OUR_TABLE = "Made by Rowgate, which widens its columns when replacing rows need it. Remove this comment to stop that."
+OUR_TABLE = "Made by Rowgate, which widens its columns when new rows need it. Remove this comment to stop that."
 _EXACT_NUMBERS = {"tinyint", "smallint", "integer", "bigint", "decimal"}
 _PART = r'"(?:[^"]|"")+"|[^."]+'
 
@@ -79,10 +80,12 @@ def reading(spec: SourceSpec, location: str) -> Iterator[None]:
         raise SourceError(f"Cannot read {redact(location)}: {error.cause}", error.fix, spec.at, error.detail) from None
 
 
-def snapshot(spec: SourceSpec, label: str, path: Path) -> Input:
+def snapshot(spec: SourceSpec, location: str, path: Path) -> Input:
     """A table that was copied to a Parquet file."""
-    label = f"{label} table {spec.table}" if spec.table else label
-    return Input(label, (InputFile(path, label),), replace(spec, format="parquet", table=None, query=None))
+    label, name = (
+        f"{each} table {spec.table}" if spec.table else each for each in (redact(location), address(location))
+    )
+    return Input(label, (InputFile(path, name),), replace(spec, format="parquet", table=None, query=None))
 
 
 def as_subquery(query: str) -> str:
@@ -164,9 +167,11 @@ class TableDestination(RemoteDestination):
             if not (kinds <= _EXACT_NUMBERS or kinds in ({"list"}, {"struct"})) or self._changed(engine, cast) == 0:
                 return None
             try:
-                return str(engine.columns_of(f"SELECT coalesce(NULL::{cast.new_type}, NULL::{cast.type}) AS x")["x"])
+                wider = engine.columns_of(f"SELECT coalesce(NULL::{cast.new_type}, NULL::{cast.type}) AS x")["x"]
             except QueryError:  # The two have no common type.
                 return None
+            # Rows that stay in the table must keep their types.
+            return str(wider) if not self.appends or only_adds_fields(engine.type_named(cast.new_type), wider) else None
 
     def _changed(self, engine: Engine, cast: Cast) -> int | None:
         """How many values the cast would change. None if there is no such cast."""

@@ -21,6 +21,19 @@ def escape_password(url: str) -> str:
     return found[1] + quote(found[2], safe="%" if is_escaped else "") + url[found.end() :]
 
 
+def address(location: str) -> str:
+    """Only what says where the data is. Appending runs know a table by it, so a new login must not change it.
+
+    >>> address("postgres://etl:secret@db/sales?sslmode=require&port=6432")
+    'postgresql://db/sales?port=6432'
+    """
+    if not re.match(r"postgres|md:|motherduck:", location, re.IGNORECASE):
+        return location.rstrip("/")
+    place, _, parameters = redact(location).partition("?")
+    kept = "&".join(re.findall(r"(?<![^&])(?:host|hostaddr|port|dbname|service)=[^&]*", parameters))
+    return re.sub(r"^\w+://(?:[^/]*@)?", "postgresql://", place) + (kept and f"?{kept}")
+
+
 def hide_secrets(message: str, url: str) -> str:
     """A library's message may quote the URL, or a token without it."""
     message = message.replace(url, redact(url))

@@ -16,7 +16,6 @@ from rowgate.connectors.tables import as_subquery, reading, refuse_repeated, sna
 from rowgate.destinations.base import Target
 from rowgate.engine.sql import literal, quote
 from rowgate.errors import RowgateError, suggest
-from rowgate.secrets import redact
 from rowgate.sources.contract import Input
 from rowgate.spec.places import SourceSpec
 
@@ -37,7 +36,7 @@ def fetch(spec: SourceSpec, location: str, into: Path) -> Input:
         columns = (f"{_selected(field, field.name in grids)} AS {quote(field.name)}" for field in fields)
         query = f"SELECT {', '.join(columns)} FROM {rows}"
         session.stream(query, lambda reader: write_parquet(reader, path, Repairer(reader.schema)))
-    return snapshot(spec, redact(location), path)
+    return snapshot(spec, location, path)
 
 
 def overlaps(spec: SourceSpec, location: str, target: Target) -> bool:

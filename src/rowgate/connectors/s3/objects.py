@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from msgspec.structs import replace
 
 from rowgate.connectors.s3.client import head, split
+from rowgate.connectors.s3.folder import S3Folder
 from rowgate.connectors.s3.upload import Upload
 from rowgate.connectors.tables import RemoteDestination
 from rowgate.destinations.base import Destination, Target
@@ -21,7 +22,7 @@ class S3Object(RemoteDestination):
         with self.explained():
             _, key = split(target.location)
         self._file = target.scratch / self.id / PurePosixPath(key).name
-        self._local = File(replace(target, location=str(self._file)))
+        self._local = File(replace(target, location=str(self._file), written=target.location))
         self._upload = Upload(self._file, target.location, self.id)
         self.staged, self.format, self.compression = self._local.staged, self._local.format, self._local.compression
 
@@ -49,4 +50,5 @@ class S3Object(RemoteDestination):
 
 
 def destination(target: Target) -> Destination:
-    return S3Object(target)
+    is_folder = target.location.endswith("/") or target.location.count("/") == 2
+    return S3Folder(target) if is_folder else S3Object(target)

@@ -20,7 +20,7 @@ from rowgate.errors import RowgateError
 from rowgate.secrets import redact
 from rowgate.sources.contract import Input, InputFile
 from rowgate.sources.formats import format_by_name
-from rowgate.sources.locate import _is_hidden, _natural
+from rowgate.sources.locate import is_hidden, natural_order
 from rowgate.spec.places import SourceSpec
 
 _WILDCARD = re.compile(r"[*?[]")
@@ -71,7 +71,7 @@ def _listed(bucket: str, key: str) -> list[dict[str, Any]]:
         each for each in list_objects(bucket, prefix if wildcards else as_folder(key)) if _selects(key, each["Key"])
     ]
     data = [] if wildcards else [each for each in found if format_by_name(each["Key"])]
-    return sorted(data or found, key=lambda each: _natural(each["Key"]))
+    return sorted(data or found, key=lambda each: natural_order(each["Key"]))
 
 
 def _selects(pattern: str, key: str) -> bool:
@@ -84,7 +84,7 @@ def _matches(pattern: Sequence[str], names: Sequence[str]) -> bool:
     if not pattern or not names:
         return not names and all(part == "**" for part in pattern)
     # Other tools leave markers and unfinished work under such names.
-    is_skipped = _is_hidden(names[0]) if len(names) == 1 else names[0].startswith((".", "_"))
+    is_skipped = is_hidden(names[0]) if len(names) == 1 else names[0].startswith((".", "_"))
     if pattern[0] == "**":
         return _matches(pattern[1:], names) or (not is_skipped and _matches(pattern, names[1:]))
     is_match = names[0] == pattern[0] or (not is_skipped and fnmatchcase(names[0], pattern[0]))
