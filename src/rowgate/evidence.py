@@ -84,7 +84,9 @@ def refuse_overwriting(home: Home, today: Document, runs: list[Run], path: Path)
     """A report must not take the place of the pipeline, its data or its state."""
     used = [one.location for run in runs for one in run.inputs] + [one.location for run in runs for one in run.targets]
     for place in [str(home.path), *map(home.actual, used), *filter(None, [Path(today.file).name])]:
-        if path.resolve().is_relative_to((today.folder / place).resolve()):
+        if path.resolve().is_relative_to((today.folder / place).resolve()) or (
+            place[:1] == "/" and path.resolve().match(place)
+        ):
             raise RowgateError(f"{path} is part of the pipeline, its data or its state.", "Choose another file.")
 
 

@@ -174,3 +174,17 @@ def test_archived_segments_stay_part_of_the_chain(site, monkeypatch):
         exported(site)
     whole = site.pipeline.audit_verify(archive=vault)
     assert whole.intact and whole.notes == []
+
+
+@pytest.mark.parametrize("against", ["", "12:abc", "missing.xlsx"])
+def test_a_head_that_cannot_be_read_is_never_a_pass(audited, against):
+    with pytest.raises(RowgateError):
+        audited.pipeline.audit_verify(against=against)
+
+
+def test_a_report_never_lands_among_the_inputs(site):
+    site.gate()
+    site.rows(3)
+    site.run(source=site.folder / "in*.csv")
+    with pytest.raises(RowgateError, match="Choose another file"):
+        site.pipeline.audit_export(site.folder / "inspection.csv")

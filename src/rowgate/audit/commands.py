@@ -71,10 +71,11 @@ def export(
 
 def verify(document: Document, *, against: str | Path | None = None, archive: str | Path | None = None) -> Verification:
     """Checks the whole state folder's chain. `against` is an earlier export, or the head that it gives."""
-    is_export = against is not None and Path(against).suffix.lower() in formats.WRITERS
-    head = against and (formats.head_in(Path(against)) if is_export else str(against))
+    head = None if against is None else str(against)
+    if head and Path(head).suffix.lower() in formats.WRITERS:
+        head = formats.head_in(Path(head))
     with (settled if head else _existing)(document) as ledger, ledger.transaction(reading=True):
-        return verifying.verify(Chain(ledger, Path(archive) if archive else None), head or None)
+        return verifying.verify(Chain(ledger, Path(archive) if archive else None), head)
 
 
 def archive(document: Document, *, before: str | None = None, to: str | Path | None = None) -> list[Path]:

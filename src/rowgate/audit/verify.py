@@ -29,7 +29,7 @@ class Verification(Struct):
 def verify(chain: Chain, against: str | None = None) -> Verification:
     """`against` is an earlier head, which the chain must still pass through."""
     earlier = re.fullmatch(r"(?:(\d{1,18}):)?([0-9a-f]{64})", against.strip().lower()) if against else None
-    if against and not earlier:
+    if against is not None and not earlier:
         raise RowgateError(f"`{against[:100]}` is neither an export nor a head.", "A head is a number, `:` and a hash.")
     with chain.ledger.transaction(reading=True):
         report = Verification(head="{}:{}".format(*chain.ledger.head()))

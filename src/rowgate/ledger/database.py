@@ -101,7 +101,8 @@ class Database:
         if version == 0:
             self._connection.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")
         for number, script in enumerate(MIGRATIONS[version:], version + 1):
-            self._connection.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT")
+            with self._connection:  # Rolls back a script that fails half way.
+                self._connection.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT")
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
