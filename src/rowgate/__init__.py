@@ -8,12 +8,29 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rowgate.api import Pipeline, load
     from rowgate.authoring.convert import convert
+    from rowgate.authoring.draft import draft
+    from rowgate.authoring.init import init
+    from rowgate.authoring.lint import lint
+    from rowgate.authoring.schema import schema
     from rowgate.errors import PipelineError, RowgateError
     from rowgate.frames import Checked
     from rowgate.results import CheckResult, Result
 
 __version__ = "0.1.0"
-__all__ = ["CheckResult", "Checked", "Pipeline", "PipelineError", "Result", "RowgateError", "convert", "load"]
+__all__ = [
+    "CheckResult",
+    "Checked",
+    "Pipeline",
+    "PipelineError",
+    "Result",
+    "RowgateError",
+    "convert",
+    "draft",
+    "init",
+    "lint",
+    "load",
+    "schema",
+]
 
 # Imported on first use, so that `rowgate --version` and small runs do not wait for what they never call.
 _HOMES = {
@@ -24,7 +41,11 @@ _HOMES = {
     "Result": "results",
     "RowgateError": "errors",
     "convert": "authoring.convert",
+    "draft": "authoring.draft",
+    "init": "authoring.init",
+    "lint": "authoring.lint",
     "load": "api",
+    "schema": "authoring.schema",
 }
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import secrets
+import shutil
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
@@ -28,6 +29,12 @@ class Commented(Struct, frozen=True):
     remark: str
 
 
+class Inline(Struct, frozen=True):
+    """A value that is written on one line, however long or deep."""
+
+    value: object
+
+
 def to_yaml(pipeline: Mapping[str, object], header: Sequence[str] = (), footer: Sequence[str] = ()) -> str:
     """The text of a file that reads back as `pipeline`. Each remark of `header` and `footer` starts a line.
 
@@ -38,6 +45,17 @@ def to_yaml(pipeline: Mapping[str, object], header: Sequence[str] = (), footer: 
     """
     lines = [*_remarks(header, ""), *_block(pipeline, ""), *_remarks(footer, "")]
     return "\n".join(lines) + "\n"
+
+
+def to_flow(value: object) -> str:
+    """Any value on one line, without its remarks."""
+    if isinstance(value, Commented | Inline):
+        return to_flow(value.value)
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{to_flow(key)}: {to_flow(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(to_flow, value)) + "]"
+    return _scalar(value, in_braces=True)
 
 
 def write_new(path: Path, text: str, *, force: bool = False) -> None:
@@ -51,19 +69,31 @@ def write_new(path: Path, text: str, *, force: bool = False) -> None:
             staged.write_text(text, encoding="utf-8")
             if not force:
                 _claim(path)
+            elif path.exists():
+                shutil.copymode(path, staged)
             staged.replace(path)
         finally:
             staged.unlink(missing_ok=True)
     except OSError as error:
-        raise RowgateError(f"Cannot write the pipeline: {error.strerror}.", at=Place(str(path))) from None
+        raise RowgateError(f"Cannot write this file: {error.strerror}.", at=Place(str(path))) from None
+
+
+def refuse_existing(path: Path) -> None:
+    """For a caller with long work to do before `write_new`."""
+    if path.is_file():
+        raise _exists(path)
+
+
+def _exists(path: Path) -> RowgateError:
+    fix = "Choose another name, or add --force to replace it."
+    return RowgateError("This file already exists.", fix, Place(str(path)))
 
 
 def _claim(path: Path) -> None:
     try:
         os.close(os.open(path, os.O_CREAT | os.O_EXCL))
     except FileExistsError:
-        fix = "Choose another name, or add --force to replace it."
-        raise RowgateError("This file already exists.", fix, Place(str(path))) from None
+        raise _exists(path) from None
 
 
 def _remarks(remarks: Sequence[str], indent: str) -> Iterator[str]:
@@ -81,7 +111,9 @@ def _block(value: Mapping[str, object] | Sequence[object], indent: str) -> Itera
             yield from _remarks([item.remark], indent)
             item = item.value
         lead = f"{indent}-" if key is None else f"{indent}{_scalar(key)}:"
-        if isinstance(item, Mapping | list | tuple):
+        if isinstance(item, Inline):
+            yield f"{lead} {to_flow(item)}"
+        elif isinstance(item, Mapping | list | tuple):
             yield from _collection(lead, item, indent + "  ", is_item=key is None)
         elif isinstance(item, str) and _reads_better_folded(item, WIDTH - len(lead)):
             yield from (f"{lead} >-", *_folded(item, indent + "  "))
@@ -109,7 +141,7 @@ def _folded(text: str, indent: str) -> Iterator[str]:
 def _collection(lead: str, value: Mapping[str, object] | Sequence[object], indent: str, is_item: bool) -> Iterator[str]:
     # Only a column's or a source's options go in braces: expressions read better on lines of their own.
     fits_braces = not isinstance(value, Mapping) or (len(indent) == 4 and not is_item)
-    braces = _braces(value) if fits_braces or not value else None
+    braces = to_flow(value) if (fits_braces or not value) and _is_flat(value) else None
     if braces and len(lead) + len(braces) < WIDTH:
         yield f"{lead} {braces}"
     elif is_item and isinstance(value, Mapping) and not isinstance(next(iter(value.values())), Commented):
@@ -119,17 +151,10 @@ def _collection(lead: str, value: Mapping[str, object] | Sequence[object], inden
         yield from (lead, *_block(value, indent))
 
 
-def _braces(value: object) -> str | None:
-    if isinstance(value, Commented):
-        return None
-    if isinstance(value, Mapping):
-        items = [None if isinstance(item, Mapping) else _braces(item) for item in value.values()]
-        pairs = (f"{_scalar(key, in_braces=True)}: {item}" for key, item in zip(value, items, strict=True))
-        return None if None in items else "{" + ", ".join(pairs) + "}"
-    if isinstance(value, list | tuple):
-        items = [None if isinstance(item, Mapping) else _braces(item) for item in value]
-        return None if None in items else "[" + ", ".join(map(str, items)) + "]"
-    return _scalar(value, in_braces=True)
+def _is_flat(value: object) -> bool:
+    """Whether it holds no mapping and no remark."""
+    items = value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else ()
+    return all(not isinstance(item, Mapping | Commented | Inline) and _is_flat(item) for item in items)
 
 
 def _scalar(value: object, in_braces: bool = False) -> str:

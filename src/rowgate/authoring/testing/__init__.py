@@ -1,0 +1,1 @@
+"""`test`: runs the cases under a pipeline's `tests`."""
