@@ -1,4 +1,5 @@
 import json
+import signal
 import threading
 import time
 from decimal import Decimal
@@ -202,6 +203,27 @@ def test_one_run_writes_several_tables_and_one_twice(postgres, stage):
         for destination in staged:
             getattr(destination, step)()
     assert postgres.sql("select * from t; select * from u") == ["1", "2", "3"]
+
+
+def test_one_run_writes_as_two_roles(postgres, stage):
+    role = postgres.name
+    postgres.sql(f"create role {role} login password 'x'; grant create on schema public to {role}")
+    urls = {"t": postgres.url, "u": postgres.server.url(postgres.name, role, "x")}
+    first, second = (stage("select 1 as id", url, run="r", step=table, table=table) for table, url in urls.items())
+    first.prepare()
+    with pytest.raises(DestinationError, match="permission denied") as raised:
+        second.prepare()
+    postgres.sql(raised.value.fix.partition(": ")[2])
+    for step in (second.prepare, first.commit, second.commit):
+        step()
+    assert postgres.sql("select * from t, u") == ["1|1"]
+
+
+def test_ctrl_c_stops_a_slow_query(postgres, fetch):
+    threading.Timer(0.5, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        fetch(postgres.url, query="select pg_sleep(600)")
+    assert postgres.sql("select count(*) from pg_stat_activity where wait_event = 'PgSleep'") == ["0"]
 
 
 def test_runs_that_append_at_once_all_arrive(postgres, stage):

@@ -133,7 +133,7 @@ class DatabaseTable(TableDestination, Generic[S]):
             if self.id not in transaction.writes:
                 table = self.resolve(session)
                 self.reserve(session, table)
-                if self._claim_receipt(session, table):
+                if self.claim_receipt(session, table):
                     self._write(session, table)
                 transaction.writes.add(self.id)
             return session
@@ -149,15 +149,17 @@ class DatabaseTable(TableDestination, Generic[S]):
         except RowgateError:
             return False
 
-    def _claim_receipt(self, session: S, table: TableName) -> bool:
+    def create_receipts(self, session: S, receipts: TableName) -> None:
+        self.reserve(session, receipts)
+        columns = "id text PRIMARY KEY, written_to text, written_at timestamptz"
+        statement = f"CREATE TABLE IF NOT EXISTS {receipts} ({columns})"
+        self._define(session, statement, f"there is no {RECEIPTS}, and adding it")
+
+    def claim_receipt(self, session: S, table: TableName) -> bool:
         """False if this write was committed before."""
         receipts = table.sibling(RECEIPTS)
         if self.columns_of(session, receipts) is None:
-            self.reserve(session, receipts)
-            columns = "id text PRIMARY KEY, written_to text, written_at timestamptz"
-            self._define(
-                session, f"CREATE TABLE IF NOT EXISTS {receipts} ({columns})", f"there is no {RECEIPTS}, and adding it"
-            )
+            self.create_receipts(session, receipts)
         if session.run(f"SELECT 1 FROM {receipts} WHERE id = {literal(self.id)}"):
             return False
         session.run(f"INSERT INTO {receipts} VALUES ({literal(self.id)}, {literal(table.parts[-1])}, now())")

@@ -125,9 +125,9 @@ class DeltaDestination(TableDestination):
         theirs = self._types_of(like)
         casts = self._casts(like, theirs)
         widens = any(theirs.get(cast.new_name, cast.new_type) != cast.new_type for cast in casts)
-        values = {name: f"NULL::{type}" for name, type in theirs.items()} | {
-            cast.new_name: cast.value for cast in casts
-        }
+        # A new schema takes the place of the old one, so it must have the columns that the rows lack.
+        values = {name: f"NULL::{type}" for name, type in theirs.items() if widens}
+        values |= {cast.new_name: cast.value for cast in casts}
         selected = ", ".join(f"{value} AS {quote(name)}" for name, value in values.items())
         partitions = self._partitions(list(values), like)
         with self.engine() as engine:

@@ -37,6 +37,8 @@ class Session:
             raise RowgateError("there is no such file.", "Check the path.")
         with self._errors():
             self.connection = self._open_file(writes) if is_file(location) else self._open_motherduck()
+        # Another run may have made the file just before this one locked it.
+        self._unborn = self._unborn and not self.run("FROM duckdb_tables() LIMIT 1")
         limits = Limits.of_machine()
         self.run(f"SET memory_limit = '{limits.memory}B'; SET threads = {limits.threads}")
         self.run(f"SET TimeZone = {literal(timezone)}; SET enable_progress_bar = false; BEGIN")
@@ -79,10 +81,10 @@ class Session:
         self._unborn = False
 
     def close(self) -> None:
-        with suppress(duckdb.Error):
-            self.connection.close()
         if self._unborn:
             Path(self.location).unlink(missing_ok=True)
+        with suppress(duckdb.Error):
+            self.connection.close()
 
     @contextmanager
     def _errors(self) -> Iterator[None]:

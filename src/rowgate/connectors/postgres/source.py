@@ -28,7 +28,7 @@ def fetch(spec: SourceSpec, location: str, into: Path) -> Input:
     path = into / "table.parquet"
     with reading(spec, location), closing(Session(location, writes=False)) as session:
         # An unchanged table should give its rows in the same order each time.
-        session.configure(synchronize_seqscans="off", max_parallel_workers_per_gather="0")
+        session.configure(synchronize_seqscans="off")
         rows = _rows(session, spec)
         fields = session.describe(f"SELECT * FROM {rows}")
         refuse_repeated(fields.names)

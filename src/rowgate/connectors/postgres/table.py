@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from contextlib import closing
 from typing import NamedTuple
 
 from rowgate.connectors.casts import Cast, Columns
-from rowgate.connectors.database import DatabaseTable
+from rowgate.connectors.database import RECEIPTS, DatabaseTable
 from rowgate.connectors.postgres.session import PostgresError, Session
 from rowgate.connectors.tables import RowsRefused, TableName, misfit
 from rowgate.destinations.base import Target
@@ -15,6 +16,7 @@ from rowgate.errors import RowgateError
 from rowgate.secrets import redact
 
 _LONGEST_NAME = 63
+_NOT_PERMITTED, _NO_SUCH_CAST = "42501", "42846"
 _INCOMING = TableName(("pg_temp", "rowgate_incoming"))
 _FLOATS = ("real", "double precision")
 _NUMBERS = ("smallint", "integer", "bigint", "numeric", "money", *_FLOATS)
@@ -86,6 +88,21 @@ class PostgresTable(DatabaseTable[Session]):
         if session.run("SELECT current_setting('synchronous_commit')") == [("off",)]:
             session.configure(synchronous_commit="local")  # Else the server could forget a commit that it confirmed.
         session.run(f"SELECT pg_advisory_xact_lock(hashtextextended({literal(f'rowgate {table}')}, 0))::text")
+
+    def create_receipts(self, session: Session, receipts: TableName) -> None:
+        """At once, or a second connection of the same run would wait for it for ever."""
+        with closing(self.connect(writes=True)) as apart:
+            super().create_receipts(apart, receipts)
+            apart.commit()
+
+    def claim_receipt(self, session: Session, table: TableName) -> bool:
+        [(role,)] = session.run("SELECT current_user")
+        try:
+            return super().claim_receipt(session, table)
+        except PostgresError as error:
+            if error.state == _NOT_PERMITTED:
+                error.fix = f"Its owner can run: GRANT SELECT, INSERT ON {table.sibling(RECEIPTS)} TO {quote(role)}"
+            raise
 
     def staged_columns(self) -> Columns:
         columns = {name: _carrier(type).kept_as for name, type in self.staged_types.items()}
@@ -176,7 +193,7 @@ class PostgresTable(DatabaseTable[Session]):
         try:
             [(rows,)] = session.run(f"SELECT count(*) FROM {_INCOMING} WHERE {quote(name)} IS NOT NULL AND {changed}")
         except PostgresError as error:
-            if not error.state.startswith(("22", "23", "42846")):
+            if not error.state.startswith(("22", "23", _NO_SUCH_CAST)):
                 raise
             rows = None
         if rows != 0:
