@@ -29,6 +29,8 @@ PROMPT_RETRIES = 5
 LONGEST_PAUSE_SECONDS = 3600
 CHECKS_LISTED = 20
 ALERTS_AT_ONCE = 50
+GROUP_SECONDS = 900
+"""A stream sends each recipient one alert of a kind in this time."""
 
 
 class Alert(Struct, frozen=True):
@@ -54,8 +56,38 @@ def enqueue(ledger: Ledger, document: Document, run: Run, *, already: Result | N
     if recipients := recipients_for(document.spec, run, already):
         title, body = _compose(document, run, _newly_failed(run, already))
         for recipient in recipients:
-            insert = "INSERT INTO outbox (series, run, recipient, title, body) VALUES (?, ?, ?, ?, ?)"
-            ledger.rows(insert, run.series, run.run, recipient, title, body)
+            if run.batch is None or already:
+                _post(ledger, run, recipient, title, body)
+            else:
+                _post_grouped(ledger, run, recipient, title, body)
+
+
+def _post(ledger: Ledger, run: Run, recipient: str, title: str, body: str, due: float = 0) -> int:
+    insert = "INSERT INTO outbox (series, run, recipient, title, body, due) VALUES (?, ?, ?, ?, ?, ?) RETURNING number"
+    return int(ledger.value(insert, run.series, run.run, recipient, title, body, due))
+
+
+def _post_grouped(ledger: Ledger, run: Run, recipient: str, title: str, body: str) -> None:
+    """The first batch to go wrong in some way is told at once, and those that follow it in one message later."""
+    kind = " ".join([title, *(check.name for check in run.checks if check.status == "failed")])
+    group, now = (run.series, recipient, kind), time.time()
+    query = "SELECT ends, waiting, batches FROM alert_groups WHERE (series, recipient, kind) = (?, ?, ?)"
+    ends, waiting, batches = next(iter(ledger.rows(query, *group)), (0, None, 0))
+    # One that is due but has not failed may be on its way at this moment.
+    is_unsent = ledger.value("SELECT 1 FROM outbox WHERE number = ? AND (? OR attempts > 0)", waiting, now < ends)
+    if not is_unsent and now >= ends + (GROUP_SECONDS if batches else 0):
+        _post(ledger, run, recipient, title, body)
+        ends, waiting, batches = now + GROUP_SECONDS, None, 0
+    else:
+        if not is_unsent:
+            ends = ends if now < ends else ends + GROUP_SECONDS
+            waiting, batches = _post(ledger, run, recipient, title, body, ends), 0
+        batches += 1
+        more = f"{batches:,} more batch{'es' * (batches > 1)}"
+        body = f"This happened to {more} since the last alert. `rowgate runs` lists them. The latest:\n\n{body}"
+        update = "UPDATE outbox SET run = ?, title = ?, body = ? WHERE number = ?"
+        ledger.rows(update, run.run, f"{title} ({more})", body, waiting)
+    ledger.rows("REPLACE INTO alert_groups VALUES (?, ?, ?, ?, ?, ?)", *group, ends, waiting, batches)
 
 
 def waiting(ledger: Ledger, series: str) -> list[Alert]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import date, datetime
 from os import PathLike
 from pathlib import Path
@@ -14,13 +14,18 @@ from rowgate.expressions import lockdown
 from rowgate.spec.document import Document, read_dict, read_file
 
 if TYPE_CHECKING:
+    from threading import Event
+
     from rowgate.alerts import Alert
     from rowgate.audit.commands import Export
     from rowgate.audit.verify import Verification
+    from rowgate.authoring.testing.report import SuiteReport
     from rowgate.evaluation import Watcher
     from rowgate.frames import Checked, Frame
     from rowgate.ledger.records import Run
+    from rowgate.pages.report import Report
     from rowgate.results import Result, Status
+    from rowgate.stream.status import Streamed
 
 
 def load(pipeline: str | PathLike[str] | Mapping[str, Any]) -> Pipeline:
@@ -66,6 +71,33 @@ class Pipeline:
         location = None if source is None else str(source)
         return running.run(self.document, source=location, vars=vars, now=now, dry_run=dry_run, watch=watch)
 
+    def stream(
+        self,
+        source: str | PathLike[str] | None = None,
+        *,
+        vars: Mapping[str, object] = {},
+        listen: str | None = None,
+        token: str | None = None,
+        kafka: Mapping[str, str] = {},
+        spool_size: str | None = None,
+        stop: Event | None = None,
+        on_batch: Callable[[Run], None] | None = None,
+    ) -> Streamed:
+        """What `rowgate stream` does, until the input ends or `stop` is set. It logs to `rowgate.stream`."""
+        from rowgate import stream
+
+        return stream.stream(
+            self.document,
+            None if source is None else str(source),
+            vars=vars,
+            listen=listen,
+            token=token,
+            kafka=kafka,
+            spool_size=spool_size or stream.SPOOL_SIZE,
+            stop=stop,
+            on_batch=on_batch,
+        )
+
     def validate(
         self, frame: Frame, *, vars: Mapping[str, object] = {}, now: datetime | str | None = None
     ) -> Checked[Frame]:
@@ -73,6 +105,16 @@ class Pipeline:
         from rowgate import frames
 
         return frames.validate(self.document, frame, vars, now)
+
+    def test(
+        self, *, generate: bool = False, send_alerts: bool = False, junit: str | PathLike[str] | None = None
+    ) -> SuiteReport:
+        """Runs the cases under `tests`, and logs the outcome. `generate` first adds edge cases to the file."""
+        from rowgate.authoring.testing.generate import add_cases
+        from rowgate.authoring.testing.suite import run_tests
+
+        self.document, added = add_cases(self.document) if generate else (self.document, [])
+        return run_tests(self.document, send_alerts=send_alerts, junit=junit, generated=added)
 
     def runs(self, *, status: Status | None = None, limit: int = 20) -> list[Run]:
         """Recorded runs, newest first."""
@@ -97,6 +139,12 @@ class Pipeline:
         from rowgate import decisions
 
         return decisions.reject(self.document, run, reason)
+
+    def report(self, to: str | Path, run: str | None = None, *, rows: bool = True) -> Report:
+        """Writes a run's page, by default the latest's, as one HTML file. `rows` adds some of its failing rows."""
+        from rowgate.pages.report import report
+
+        return report(self.document, to, run, rows=rows)
 
     def send_alerts(self) -> list[Alert]:
         """Tries the waiting alerts again, and returns those that still wait."""

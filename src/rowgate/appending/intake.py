@@ -178,7 +178,11 @@ def _is_same_file(path: Path, now: Taken, then: Taken) -> bool:
     return now.size > then.size and fingerprint(path, size=then.size) == then.fingerprint
 
 
+def stamp_of(status: os.stat_result) -> str:
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
 def _state(key: str, file: InputFile) -> Taken:
     status = file.path.stat()
-    stamp = f"{status.st_ino} {status.st_mtime_ns} {status.st_ctime_ns}"
+    stamp = stamp_of(status)
     return Taken(key=key, size=status.st_size, inode=str(status.st_ino), modified=status.st_mtime_ns, stamp=stamp)

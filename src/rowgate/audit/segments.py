@@ -37,10 +37,12 @@ class DamagedSegment(RowgateError):
     """An archived file cannot be read."""
 
 
-def archive(ledger: Ledger, actor: str, *, before: str | None = None, folder: Path | None = None) -> list[Path]:
+def archive(
+    ledger: Ledger, actor: str, *, before: str | None = None, folder: Path | None = None, only_batches: bool = False
+) -> list[Path]:
     """Moves out each sealed segment whose entries are all older than the stamp `before`, or else everything so far.
 
-    Its finished runs leave `runs` and `show`. Paused runs and the history stay.
+    Its finished runs, or `only_batches` of streams, leave `runs` and `show`. Paused runs and the history stay.
     """
     folder, files = (folder or ledger.home.archive).absolute(), []
     with ledger.home.locked():
@@ -62,6 +64,7 @@ def archive(ledger: Ledger, actor: str, *, before: str | None = None, folder: Pa
                 ledger.log("", "archive", actor, details=done)
                 ledger.rows("DELETE FROM entries WHERE number <= ?", done.number)
                 unfinished = "status = 'paused' OR id IN (SELECT run FROM deliveries UNION SELECT run FROM outbox)"
+                unfinished += " OR json_extract(record, '$.batch') IS NULL" * only_batches
                 ledger.rows(f"DELETE FROM runs WHERE entry <= ? AND NOT ({unfinished})", done.number)
             ledger.reclaim()
     return files

@@ -15,13 +15,22 @@ from rowgate.errors import RowgateError
 SAID_NO, FAILED, INTERRUPTED = 1, 2, 130
 
 COMMANDS = {
+    "init": "authoring",
     "run": "run",
+    "stream": "stream",
     "runs": "gates",
     "show": "gates",
     "approve": "gates",
     "reject": "gates",
     "alerts": "gates",
     "audit": "audit",
+    "report": "report",
+    "ui": "ui",
+    "users": "ui",
+    "lint": "authoring",
+    "test": "authoring",
+    "draft": "authoring",
+    "schema": "authoring",
     "convert": "convert",
 }
 """The module of each command, in the order of the help. Only the one that is called gets imported."""

@@ -12,26 +12,34 @@ from msgspec import Struct
 from rowgate.errors import RowgateError
 
 _UNITS = {"": 1, "k": 1000, "m": 1000**2, "g": 1000**3, "t": 1000**4}
+_PER_THREAD = 175_000_000
+_OUTSIDE_ENGINE = 250_000_000
+"""Python, its libraries, and what DuckDB does not count."""
 
 
 class Limits(Struct, frozen=True):
     memory: int
     """Bytes that the engine may hold before it spills to disk."""
     threads: int
+    ceiling: int = 0
+    """How far `memory` may be raised for a query that cannot be done within it."""
 
     @classmethod
     def of_machine(cls) -> Limits:
         """ROWGATE_MEMORY and ROWGATE_THREADS, else what the machine or its container allows."""
         threads = _count(os.environ.get("ROWGATE_THREADS")) or _cores()
-        return cls(_size(os.environ.get("ROWGATE_MEMORY")) or _memory() // 2, threads)
+        if cap := size_of(os.environ.get("ROWGATE_MEMORY")):
+            return cls(max(cap - _OUTSIDE_ENGINE, cap // 4), threads)
+        ceiling = _memory() * 2 // 3
+        return cls(min(_PER_THREAD * max(threads, 2), ceiling // 2), threads, ceiling)
 
 
-def _size(text: str | None) -> int | None:
+def size_of(text: str | None) -> int | None:
     if not text:
         return None
     size = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([kmgt]?)i?b?", text.strip().lower())
     if not size:
-        raise RowgateError(f"`{text}` is not an amount of memory.", "Write it as 500MB or 2GB.")
+        raise RowgateError(f"`{text}` is not a size.", "Write it as 500MB or 2GB.")
     return int(float(size[1]) * _UNITS[size[2]])
 
 

@@ -13,7 +13,7 @@ from types import FrameType
 def terminable() -> Iterator[None]:
     """SIGTERM acts as Ctrl-C, unless the program has its own plans for it."""
     unhandled = [signal.SIGTERM] if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL else []
-    with _handled(unhandled, signal.default_int_handler):
+    with handled(unhandled, signal.default_int_handler):
         yield
 
 
@@ -22,7 +22,7 @@ def uninterrupted() -> Iterator[None]:
     """Both signals wait until the block ends."""
     arrived: list[int] = []
     try:
-        with _handled([signal.SIGINT, signal.SIGTERM], lambda number, _: arrived.append(number)):
+        with handled([signal.SIGINT, signal.SIGTERM], lambda number, _: arrived.append(number)):
             yield
     finally:
         if arrived:
@@ -30,7 +30,7 @@ def uninterrupted() -> Iterator[None]:
 
 
 @contextmanager
-def _handled(numbers: list[signal.Signals], handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
+def handled(numbers: list[signal.Signals], handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
     in_main_thread = threading.current_thread() is threading.main_thread()
     before = {number: signal.signal(number, handler) for number in numbers if in_main_thread}
     try:

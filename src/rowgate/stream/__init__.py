@@ -1,0 +1,148 @@
+"""A pipeline over endless input: records are spooled, cut into batches, and each batch is a run."""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from rowgate.appending.memory import Memory
+from rowgate.engine.limits import size_of
+from rowgate.errors import RowgateError
+from rowgate.gates.pinned import target_records
+from rowgate.gates.signals import handled
+from rowgate.ledger.home import file_errors
+from rowgate.ledger.records import Run, digest
+from rowgate.ledger.store import ledger_of
+from rowgate.results import to_json
+from rowgate.secrets import redact, redact_vars
+from rowgate.sources.contract import Input
+from rowgate.spec.document import Document
+from rowgate.spec.variables import expand, settle_vars
+from rowgate.stream.batches import Batches, rehearse
+from rowgate.stream.feed import Feed
+from rowgate.stream.loop import Loop
+from rowgate.stream.pipe import Pipe
+from rowgate.stream.spool import Spool
+from rowgate.stream.status import Status, Streamed, line_for, log
+from rowgate.stream.watching import Watch
+
+SPOOL_SIZE = "1GB"
+
+
+def stream(
+    document: Document,
+    source: str | None = None,
+    *,
+    vars: Mapping[str, object] = {},
+    listen: str | None = None,
+    token: str | None = None,
+    kafka: Mapping[str, str] = {},
+    spool_size: str = SPOOL_SIZE,
+    stop: threading.Event | None = None,
+    on_batch: Callable[[Run], None] | None = None,
+) -> Streamed:
+    """Returns at the end of standard input, or once `stop` is set or a signal arrives, with the spool flushed."""
+    spec, stop, token = document.spec, stop or threading.Event(), token or os.environ.get("ROWGATE_TOKEN")
+    variables, cap = settle_vars(spec.vars, vars), size_of(spool_size) or 0
+    location = _location(
+        document, source, expand(spec.source.location, variables) if spec.source.location and not source else ""
+    )
+    is_folder = location.startswith("/")
+    label = location if is_folder else redact(location.partition("?")[0])
+    nothing = Input(label, (), replace(spec.source, location=None, table=None, query=None))
+    planned = rehearse(document, nothing, variables)
+
+    def report(run: Run) -> None:
+        status.count(run)
+        status.paused += run.status == "paused"
+        log.info(line_for(run))
+        if on_batch:
+            on_batch(run)
+
+    with ExitStack() as stack:
+        stack.enter_context(_stoppable(stop))
+        ledger = stack.enter_context(ledger_of(document))
+        batches, home = Batches(ledger, document, variables, report), ledger.home
+        # The input is no part of the name, so that records are not left behind when a port changes.
+        given = {name: value for name, value in redact_vars(document, variables).items() if name in vars}
+        folder = home.path / "spools" / digest(to_json([batches.pipeline, sorted(given.items())]).encode())[:16]
+        with file_errors(folder):
+            spool = stack.enter_context(Spool(home, folder, spec.batch, cap))
+        status = Status(batches.pipeline, spool)
+        feed: Feed | None = None
+        watch = None
+        if listen:
+            stack.enter_context(
+                _running(_server(spool, status, f"http://{listen.removeprefix('http://')}", token, False))
+            )
+        if is_folder:
+            memory = Memory(ledger, batches.pipeline, target_records(home, planned))
+
+            def was_taken(path: Path, stamp: str) -> bool:
+                last = memory.latest(home.portable(str(path)))
+                return last is not None and last.file.stamp == stamp and last.file.size == path.stat().st_size
+
+            watch = Watch(Path(location), spec.source.format is not None, was_taken)
+        elif location == "-":
+            feed = Pipe(spool, status, spec.source)
+        elif location.startswith("http://"):
+            feed = _server(spool, status, location, token, True)
+        else:
+            from rowgate.stream.kafka import Topic
+
+            feed = Topic(spool, status, location, batches.pipeline, kafka)
+        if feed:
+            stack.enter_context(_running(feed))
+        Loop(batches, spool, status, nothing, stop).run(feed, watch)
+        return status.summary()
+
+
+def _location(document: Document, source: str | None, written: str) -> str:
+    """A folder comes back as an absolute path."""
+    location = source or written
+    if location == "-" or location.startswith(("http://", "kafka://")):
+        return location
+    path = (Path.cwd() if source else document.folder) / Path(location).expanduser()
+    if location and "://" not in location and path.is_dir():
+        return str(path.resolve())
+    fix = "Give --source as - for standard input, http://HOST:PORT, kafka://HOST:PORT/TOPIC, or a folder that exists."
+    if location.startswith("https://"):
+        fix = "Listen on http://127.0.0.1:PORT, behind a proxy that speaks TLS."
+    raise RowgateError(f"A stream cannot read {redact(location)}." if location else "The stream has no source.", fix)
+
+
+def _server(spool: Spool, status: Status, url: str, token: str | None, takes_records: bool) -> Feed:
+    from rowgate.stream.http import Server
+
+    server = Server(spool, status, url, token, takes_records=takes_records)
+    log.info("Listening on %s", server.url)
+    return server
+
+
+@contextmanager
+def _running(feed: Feed) -> Iterator[None]:
+    feed.start()
+    try:
+        yield
+    finally:
+        feed.stop()
+        feed.wait(10)
+
+
+@contextmanager
+def _stoppable(stop: threading.Event) -> Iterator[None]:
+    """A second Ctrl-C does not wait for the flush. The records stay in the spool."""
+
+    def ask(number: int, _: object) -> None:
+        if stop.is_set() and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        stop.set()
+
+    with handled([signal.SIGINT, signal.SIGTERM], ask):
+        yield
