@@ -191,6 +191,11 @@ def test_replacing_never_cascades_into_another_table(postgres, publish):
     assert postgres.sql("select * from lines") == ["1"]
 
 
+def test_a_missing_schema_is_named(postgres, publish):
+    with pytest.raises(DestinationError, match=r"no schema `pubic`\. Did you mean `public`"):
+        publish("select 1", postgres.url, table="pubic.t")
+
+
 def test_a_name_that_would_be_cut_is_refused(postgres, publish):
     with pytest.raises(DestinationError, match="63 bytes"):
         publish(f"select 1 as {'x' * 64}", postgres.url, table="t")

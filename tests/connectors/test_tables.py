@@ -162,6 +162,15 @@ def test_times_without_an_offset_are_in_the_pipelines_zone(table, publish):
         publish("select timestamp '2026-03-29 02:30' as a", table.location, **options)  # The clocks skipped it.
 
 
+def test_iso_text_goes_into_time_columns_unless_it_would_change(table, publish):
+    table.create("a timestamptz, b timestamp")
+    publish("select '2026-07-01T12:00:00.5+05:30' a, '2026-07-01T12:00:00' b", table.location, **table.options)
+    assert table.rows("columns(*)::text") == [("2026-07-01 06:30:00.5+00", "2026-07-01 12:00:00")]
+    for misfit in ("'2026-07-01T12:00:00+05:30' b", "'2026-07-01T12:00:00.1234567Z' a", "'2026-02-30T12:00:00Z' a"):
+        with pytest.raises(DestinationError, match=f"`{misfit[-1]}`"):
+            publish(f"select {misfit}", table.location, **table.options)
+
+
 def test_every_plain_type_comes_back_unchanged(table, publish):
     query = r"""
         select 12345678901234567890.123456789012345678 as wide, -0.01 as cent, (-9223372036854775807)::bigint as low,

@@ -6,10 +6,18 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from rowgate.engine.connection import Type
-from rowgate.engine.sql import quote
+from rowgate.engine.sql import literal, quote
 
 Columns = dict[str, str]
 """Types by name, both as the database spells them."""
+
+
+_MOMENT = r"\d{4}-\d\d-\d\d[T ]\d\d:[0-5]\d:[0-5]\d(\.\d{1,6})?"
+ISO_TEXT = {
+    "timestamp": f"^{_MOMENT}$",
+    "timestamp with time zone": rf"^{_MOMENT}(Z|[+-]\d\d(:?\d\d)?)$",
+}
+"""By type, the texts whose whole meaning it keeps, though it spells them another way."""
 
 
 def substitute(type: Type, replacements: Mapping[str, str]) -> str:
@@ -53,7 +61,10 @@ class Cast(NamedTuple):
     @property
     def changed(self) -> str:
         """An aggregate: how many values would not come back from the new type as they went in."""
-        return f"count(*) FILTER ({_convert(self.value, self.new_type, self.type)} IS DISTINCT FROM {quote(self.name)})"
+        changed = f"{_convert(self.value, self.new_type, self.type)} IS DISTINCT FROM {quote(self.name)}"
+        if self.type == "VARCHAR" and (pattern := ISO_TEXT.get(self.new_type.lower())):
+            changed += f" AND ({self.value} IS NULL OR NOT regexp_matches({quote(self.name)}, {literal(pattern)}))"
+        return f"count(*) FILTER ({changed})"
 
 
 def _convert(value: str, old: str, new: str) -> str:

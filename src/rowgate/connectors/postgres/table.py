@@ -5,14 +5,14 @@ from __future__ import annotations
 from contextlib import closing
 from typing import NamedTuple
 
-from rowgate.connectors.casts import Cast, Columns
+from rowgate.connectors.casts import ISO_TEXT, Cast, Columns
 from rowgate.connectors.database import RECEIPTS, DatabaseTable
 from rowgate.connectors.postgres.session import PostgresError, Session
 from rowgate.connectors.tables import RowsRefused, TableName, misfit
 from rowgate.destinations.base import Target
 from rowgate.engine.connection import Engine, Type
 from rowgate.engine.sql import literal, quote
-from rowgate.errors import RowgateError
+from rowgate.errors import RowgateError, suggest
 from rowgate.secrets import redact
 
 _LONGEST_NAME = 63
@@ -75,7 +75,11 @@ class PostgresTable(DatabaseTable[Session]):
             return table
         name = TableName.parse(self.table, self.target.spec.at, fold=True)
         [(schema,)] = session.run("SELECT current_schema()")
-        return TableName((schema or "public", *name.parts)[-2:])
+        table = TableName((schema or "public", *name.parts)[-2:])
+        schemas = [each for (each,) in session.run("SELECT nspname FROM pg_namespace WHERE nspname !~ '^pg_'")]
+        if table.parts[0] not in schemas:
+            raise RowgateError(f"there is no schema `{table.parts[0]}`.", suggest(table.parts[0], schemas))
+        return table
 
     def columns_of(self, session: Session, table: TableName) -> Columns | None:
         rows = session.run(f"""
@@ -190,6 +194,8 @@ class PostgresTable(DatabaseTable[Session]):
         # These keep a text's meaning, though not its spelling.
         parses = ours == "text" and theirs in ("jsonb", "uuid", "inet", "cidr", "macaddr")
         changed = f"{converted} IS NULL" if parses else f"{_cast(converted, theirs, ours)} IS DISTINCT FROM {value}"
+        if ours == "text" and (pattern := ISO_TEXT.get(theirs.removesuffix(" without time zone"))):
+            changed = f"CASE WHEN {value} ~ {literal(pattern)} THEN {converted} IS NULL ELSE {changed} END"
         try:
             [(rows,)] = session.run(f"SELECT count(*) FROM {_INCOMING} WHERE {quote(name)} IS NOT NULL AND {changed}")
         except PostgresError as error:
