@@ -29,6 +29,7 @@ from rowgate.judging import OneByOne, judge, raise_if_not_the_datas_fault
 from rowgate.kept import Kept
 from rowgate.kept.keeper import Keeper
 from rowgate.results import Result
+from rowgate.shortcuts.rewrites import Rewrites
 from rowgate.sources.contract import Input, Needs, Reading
 from rowgate.spec.document import Document
 from rowgate.spec.values import Scalar
@@ -122,6 +123,9 @@ class Evaluator:
 
     flow: Flow
     reached: list[str]
+    takes_shortcuts = True
+    _as_stored: Reading | None = None
+    """The reading before anything was laid over it, such as corrections."""
 
     def __init__(
         self,
@@ -169,7 +173,8 @@ class Evaluator:
     def _read(self, read: Reader, *, thorough: bool) -> Reading:
         if self._keeper:
             return self._keeper.read(lambda needs: read(needs, thorough))
-        return read(self.needs["source"], thorough)
+        self._as_stored = read(self.needs["source"], thorough)
+        return self._as_stored
 
     def _raise_unless_a_guess_could_be_the_cause(self, error: QueryError | PipelineError) -> None:
         if isinstance(error, QueryError):
@@ -200,6 +205,8 @@ class Evaluator:
                 name.lower(): load_table(self._engine, name, table, self.needs[name.lower()])
                 for name, table in arguments.tables.items()
             }
+        is_small = _is_small(arguments.source)
+        file = reading.parquet_file if self.takes_shortcuts and reading is self._as_stored else None
         scope = Scope(
             plan=plan,
             probe=Probe(self._engine),
@@ -209,14 +216,16 @@ class Evaluator:
             grades=spec.grades,
             tables=dict(self._tables),
             numbers=itertools.count(),
+            rewrites=Rewrites(self._engine, file) if self.takes_shortcuts and not is_small else None,
         )
         flow = Flow(
             spec=spec,
             engine=self._engine,
             scope=scope,
             destinations=self._destinations,
-            cheap_origin=reading.cheap_origin or _is_small(arguments.source),
-            is_small=_is_small(arguments.source),
+            cheap_origin=reading.cheap_origin or is_small,
+            is_small=is_small,
+            parquet_file=file,
             wants_failures=self._wants_failures,
             keeper=self._keeper,
         )

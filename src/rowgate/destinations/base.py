@@ -48,6 +48,8 @@ class Destination(ABC):
     """A local file that consumers cannot see. Its name follows from the target alone."""
     format: StagedFormat
     compression: str | None = None
+    takes_any_parquet: bool = False
+    """Whether `staged` becomes the output as it is, so that it need not be one that the engine wrote."""
 
     def __init__(self, target: Target) -> None:
         self.target = target

@@ -68,6 +68,7 @@ class File(Destination):
         self.format = _FORMATS[kind]
         self._ready = self._path.with_name(f".{self._path.name[:100]}.{target.run}.tmp")
         self.staged = self._ready.with_suffix(".rows") if kind == "xlsx" else self._ready
+        self.takes_any_parquet = kind in ("parquet", "pq")
         self._made: list[Path] = []
 
     def holds_data(self) -> bool:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import duckdb
 from duckdb.sqltypes import DuckDBPyType
+from msgspec.structs import replace
 
 from rowgate.engine.limits import Limits
 from rowgate.engine.sql import literal
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     import pyarrow
 
 Type = DuckDBPyType
+T = TypeVar("T")
 
 
 class QueryError(RowgateError):
@@ -64,13 +66,13 @@ class Engine:
             SET enable_progress_bar_print = false;
             SET allowed_paths = [{", ".join(map(literal, files))}];
             SET allowed_directories = [{literal(scratch) if scratch else ""}];
+            SET allowed_configs = ['memory_limit'];
             SET enable_external_access = false;
             SET lock_configuration = true;
         """)
 
     def run(self, sql: str) -> list[tuple[Any, ...]]:
-        with self._errors():
-            return self._connection.execute(sql).fetchall()
+        return self._with_enough_memory(lambda: self._connection.execute(sql).fetchall())
 
     def columns_of(self, sql: str) -> dict[str, Type]:
         """The names and types that a query would give, without running it."""
@@ -83,8 +85,7 @@ class Engine:
             return self._connection.sqltype(name)
 
     def arrow(self, sql: str) -> pyarrow.Table:
-        with self._errors():
-            return self._connection.sql(sql).to_arrow_table()
+        return self._with_enough_memory(lambda: self._connection.sql(sql).to_arrow_table())
 
     def stream(self, sql: str) -> pyarrow.RecordBatchReader:
         with self._errors():
@@ -99,6 +100,17 @@ class Engine:
         """The share of the running query that is done. Safe to call from another thread."""
         percent = self._connection.query_progress()
         return percent / 100 if percent >= 0 else None
+
+    def _with_enough_memory(self, query: Callable[[], T]) -> T:
+        """The limit starts low, which keeps memory flat. A few queries cannot spill, and get more."""
+        with self._errors():
+            while self.limits.memory < self.limits.ceiling:
+                try:
+                    return query()
+                except duckdb.OutOfMemoryException:
+                    self.limits = replace(self.limits, memory=min(4 * self.limits.memory, self.limits.ceiling))
+                    self._connection.execute(f"SET memory_limit = '{self.limits.memory}B'")
+            return query()
 
     def _errors(self) -> _Translated:
         return _Translated(self._connection)

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
 from msgspec import Struct
 
 from rowgate.engine.connection import Engine
-from rowgate.engine.sql import literal
+from rowgate.engine.sql import literal, quote
 
 ALL_ROWS = ("true",)
 """For `together`: a key that is the same for every row."""
 
 _STAGE = re.compile(r"\b__rg_stage\d+\b")
+_HOLDS_ROWS = re.compile(r"\b(bitstring_agg|avg|stddev\w*|var\w*|list|first|last|any_value|arg_?m\w+|string_agg)\(")
+"""Aggregates that may depend on the order of rows. At a fork, DuckDB holds all the rows for them."""
 _COPY_OPTIONS = {
     "parquet": "FORMAT parquet",
     "csv": "FORMAT csv",
@@ -33,6 +35,8 @@ class Stage(Struct, frozen=True):
     sql: str
     extends: str | None = None
     """The stage whose rows and columns it keeps in full, so that what is measured there can be measured here."""
+    replaces: str | None = None
+    """The one column of that stage which it does not keep."""
     together: tuple[str, ...] = ()
     """Keys whose rows must be seen at once. With none, any part of the rows can be worked on alone."""
     rereadable: bool = False
@@ -48,6 +52,8 @@ class Measure(Struct, frozen=True):
 
     stage: str
     sql: str
+    among: str | None = None
+    """A condition for the only rows that count. Offenders are rare, and their measures skip all the rest at once."""
 
 
 class Write(Struct, frozen=True):
@@ -55,6 +61,8 @@ class Write(Struct, frozen=True):
     path: Path
     format: str
     compression: str | None = None
+    then: Callable[[], None] | None = None
+    """Makes the real output from what was written."""
 
     @property
     def statement(self) -> str:
@@ -76,38 +84,46 @@ class Plan:
         self.measures: dict[Measure, None] = {}
         self.writes: list[Write] = []
 
-    def stage(
-        self, sql: str, *, extends: str | None = None, together: tuple[str, ...] = (), rereadable: bool = False
-    ) -> str:
+    def stage(self, sql: str, **traits: Any) -> str:
         name = f"__rg_stage{len(self.stages)}"
-        self.stages[name] = Stage(name, sql, extends, together, rereadable)
+        self.stages[name] = Stage(name, sql, **traits)
         return name
 
-    def measure(self, stage: str, sql: str) -> Measure:
-        measure = Measure(stage, sql)
+    def measure(self, stage: str, sql: str, among: str | None = None) -> Measure:
+        measure = Measure(stage, sql, among)
         self.measures[measure] = None
         return measure
 
-    def count(self, stage: str, condition: str | None = None) -> Measure:
-        return self.measure(stage, f"coalesce(count_if({condition}), 0)" if condition else "count(*)")
+    def count(self, stage: str, condition: str | None = None, among: str | None = None) -> Measure:
+        return self.measure(stage, f"coalesce(count_if({condition}), 0)" if condition else "count(*)", among)
+
+    def has_same_rows(self, stage: str | None, earlier: str) -> bool:
+        while stage and stage != earlier:
+            stage = self.stages[stage].extends
+        return stage == earlier
 
     def execute(self, engine: Engine, measures: Iterable[Measure], writes: Sequence[Write] = ()) -> dict[Measure, Any]:
         measures = list(measures)
-        homes = self._homes(measures, writes)
-        by_stage: dict[str, dict[str, list[Measure]]] = {}
+        successors = self._successors(measures, writes)
+        scans: dict[str, dict[str, list[Measure]]] = {}
         for measure in measures:
-            by_stage.setdefault(homes[measure.stage], {}).setdefault(measure.sql, []).append(measure)
-        parts = [f"(SELECT {', '.join(sqls)} FROM {stage} AS data)" for stage, sqls in by_stage.items()]
+            rows = f"{self._home(measure, successors)} AS data" + (f" WHERE {measure.among}" if measure.among else "")
+            scans.setdefault(rows, {}).setdefault(measure.sql, []).append(measure)
+        parts = [f"(SELECT {', '.join(sqls)} FROM {rows})" for rows, sqls in scans.items()]
         copies = {f"__rg_write{n}": write.statement for n, write in enumerate(writes)}
         [values] = engine.run(self.query(f"SELECT * FROM {', '.join(parts)}" if parts else "SELECT 1", copies))
-        sharing = [same for sqls in by_stage.values() for same in sqls.values()]
+        for write in writes:
+            if write.then:
+                write.then()
+        sharing = [same for sqls in scans.values() for same in sqls.values()]
         return {measure: value for same, value in zip(sharing, values, strict=False) for measure in same}
 
     def query(self, sql: str, side_effects: Mapping[str, str] = {}) -> str:
         """`sql` with the stages that it reads defined before it."""
         readers = self._readers([sql, *side_effects.values()])
+        shared = self._shared(readers)
         definitions = [
-            f"{name} AS {'' if readers[name] > 1 and not stage.rereadable else 'NOT '}MATERIALIZED ({stage.sql})"
+            f"{name} AS {'' if name in shared else 'NOT '}MATERIALIZED ({stage.sql})"
             for name, stage in self.stages.items()
             if readers[name]
         ]
@@ -121,13 +137,34 @@ class Plan:
                 readers.update(stage.inputs)
         return readers
 
-    def _homes(self, measures: Sequence[Measure], writes: Sequence[Write]) -> dict[str, str]:
-        """For each stage, the latest needed one with the same rows. Measuring there saves a fork in the flow."""
+    def _shared(self, readers: Counter[str]) -> set[str]:
+        """The stages to compute once for several readers.
+
+        DuckDB streams one such fork to all its readers, but holds every row in memory for a fork below another.
+        So below a fork, what is cheap is computed again by each reader.
+        """
+        shared: set[str] = set()
+        cheap: set[str] = set()
+        for name, stage in self.stages.items():
+            inputs = stage.inputs
+            below_fork = len(inputs) == 1 and inputs[0] in cheap and not stage.together
+            if readers[name] > 1 and not (below_fork or stage.rereadable):
+                shared.add(name)
+            if name in shared or below_fork:
+                cheap.add(name)
+        return shared
+
+    def _successors(self, measures: Sequence[Measure], writes: Sequence[Write]) -> dict[str, Stage]:
         needed = self._readers([*(measure.stage for measure in measures), *(write.sql for write in writes)])
-        homes: dict[str, str] = {}
-        for stage in reversed(self.stages.values()):
-            if needed[stage.name]:
-                home = homes.setdefault(stage.name, stage.name)
-                if stage.extends:
-                    homes.setdefault(stage.extends, home)
-        return homes
+        return {stage.extends: stage for stage in self.stages.values() if stage.extends and needed[stage.name]}
+
+    def _home(self, measure: Measure, successors: Mapping[str, Stage]) -> str:
+        """The latest stage with the same rows and values. Measuring there saves a fork in the flow."""
+        home = measure.stage
+        if self.stages[home].rereadable and _HOLDS_ROWS.search(measure.sql):
+            return home
+        while later := successors.get(home):
+            if later.replaces and quote(later.replaces).lower() in f"{measure.sql} {measure.among}".lower():
+                break
+            home = later.name
+        return home

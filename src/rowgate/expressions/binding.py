@@ -19,6 +19,7 @@ from rowgate.expressions.memory import Memory, Recollection
 from rowgate.expressions.parsing import Tree, aggregates_in, name_of, parse, rewrite, to_sql, tree_of
 from rowgate.expressions.probe import Probe
 from rowgate.expressions.vocabulary import HISTORY
+from rowgate.shortcuts.rewrites import Rewrites
 from rowgate.spec.pipeline import Grades
 from rowgate.spec.values import Key, Scalar, Spelled
 
@@ -35,6 +36,7 @@ class Scope(Struct, kw_only=True):
     tables: dict[str, Rows]
     """By name in lower case, with `source`."""
     step: str = "source"
+    rewrites: Rewrites | None = None
     numbers: Iterator[int]
 
     def hidden(self, role: str, kind: Type | None = None) -> str:
@@ -63,6 +65,8 @@ class Binder:
         self.scope, self.rows, self._topic = scope, rows, topic
         self.within: str | None = None
         self.by: Sequence[str] = ()
+        self.may_reorder = False
+        """Whether nothing will be written from these rows in their order."""
         self._types = {name: column.type for name, column in rows.columns.items()}
 
     def value(self, tree: Tree, origin: Spelled) -> Bound:
@@ -113,6 +117,8 @@ class Binder:
         reads = naming.columns_read(tree, self.rows)
         tree = rewrite(tree.copy(), lambda node: self._recall(node, recalled))
         tree = self._translate(tree, copied=stored)
+        if self.scope.rewrites:
+            tree = self.scope.rewrites.apply(tree, self)
         tree = hoist(self, tree)
         if stored:
             tree = arithmetic.without_noise(tree, self.type_of)

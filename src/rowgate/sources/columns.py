@@ -33,6 +33,8 @@ class Column(Struct, frozen=True):
     type: str | Type
     value: str
     lost: str | None = None
+    text: str = "NULL"
+    """The cell as it was given, for those that are `lost`."""
     by_majority: bool = False
     first: str | None = None
     """Computed before the others, which may use it as `first_of` the column."""
@@ -146,7 +148,14 @@ def _converted(cells: Cells, how: Conversion, position: int, context: Context) -
     first = how.cast(cells.sql) if first_of(position) in value else None
     lost = how.lost(cells.sql, value_of(position)) if how.careful else None
     return Column(
-        cells.name, how.type, value, lost, how.by_majority and context.guessing, first, how is conversion.EMPTY
+        cells.name,
+        how.type,
+        value,
+        lost,
+        cells.sql,
+        how.by_majority and context.guessing,
+        first,
+        how is conversion.EMPTY,
     )
 
 
@@ -168,6 +177,8 @@ def reading(
     losses = "".join(f", {columns[n].lost} AS {mark}" for n, mark in marks.items())
     shown = [f"{value_of(n)} AS {quote(column.name)}" for n, column in enumerate(columns) if n not in leave_out]
     raw = f"CASE WHEN {any_true([MALFORMED, *marks.values()])} THEN {RECORD} END AS {RAW}"
+    originals = {n: f"__rg_original_{n}" for n in marks}
+    shown += [f"CASE WHEN {marks[n]} THEN {columns[n].text} END::VARCHAR AS {name}" for n, name in originals.items()]
     selected = ", ".join([*shown, *marks.values(), FILE, ROW, ORDER, MALFORMED, RECORD, raw])
     names = list({column.type: None for column in columns if isinstance(column.type, str)})
     nulls = ", ".join(f"NULL::{name} AS t{n}" for n, name in enumerate(names))
@@ -175,7 +186,13 @@ def reading(
     return Reading(
         sql=f"SELECT {selected} FROM (SELECT *{losses} FROM (SELECT *{values} FROM ({records})))",
         columns=tuple(
-            SourceColumn(each.name, types[each.type] if isinstance(each.type, str) else each.type, marks.get(n))
+            SourceColumn(
+                each.name,
+                types[each.type] if isinstance(each.type, str) else each.type,
+                marks.get(n),
+                originals.get(n),
+                verbatim=each.value == f"__rg_given_{n}",
+            )
             for n, each in enumerate(columns)
             if n not in leave_out
         ),

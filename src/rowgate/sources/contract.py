@@ -93,6 +93,8 @@ class SourceColumn(Struct, frozen=True):
     """A hidden BOOLEAN column, never null, that marks the cells which the type could not hold."""
     original: str | None = None
     """With `unreadable`, a hidden VARCHAR column that has the text of those cells, and is null for the others."""
+    verbatim: bool = False
+    """In a source with types of its own: the column is passed on exactly as it is stored."""
 
 
 class Reading(Struct, frozen=True):
@@ -114,6 +116,8 @@ class Reading(Struct, frozen=True):
     """For the summary: skipped title lines and the like."""
     valued: frozenset[tuple[str, ...]] | None = None
     """For JSON, where a null is as good as no field: the paths at which a value was seen."""
+    parquet_file: Path | None = None
+    """The file, if the source is a single Parquet file."""
 
 
 GUESSED_WRONG = "rowgate: guessed wrong"

@@ -8,9 +8,10 @@ from itertools import groupby
 from urllib.parse import unquote
 
 from duckdb.sqltypes import VARCHAR
+from msgspec.structs import replace
 
 from rowgate.engine.connection import Engine, QueryError, Type
-from rowgate.engine.sql import literal, quote
+from rowgate.engine.sql import any_true, literal, quote
 from rowgate.errors import SourceError
 from rowgate.sources import limits
 from rowgate.sources.contract import FILE, ORDER, ROW, Input, Needs, Reading
@@ -32,6 +33,10 @@ def read_parquet(engine: Engine, files: Sequence[LocalFile], input: Input, needs
     schemas = _schemas(engine, files) if len(files) > 1 else [()]
     scan = _scan(files, by_name=len(set(schemas)) > 1)
     types = engine.columns_of(f"FROM {scan}")
+    in_nanoseconds = not _has_far_times(engine, files, scan, types)
+    if not in_nanoseconds:
+        scan = _scan(files, by_name=len(set(schemas)) > 1, in_nanoseconds=False)
+        types = engine.columns_of(f"FROM {scan}")
     limits.check_width(files[0].name, len(types))
     at_odds = _at_odds(types, schemas)
     partitions = _partitions(files, input.label, types)
@@ -44,14 +49,26 @@ def read_parquet(engine: Engine, files: Sequence[LocalFile], input: Input, needs
             (file_index::BIGINT << 40) + file_row_number AS {ORDER} FROM {scan}"""
         rows = f"SELECT {aliased(types)}, {FILE}, {ROW}, {ORDER} FROM ({rows})"
     else:
-        rows = with_origin(_file_by_file(engine, files, stored, at_odds, partitions), names)
+        rows = with_origin(_file_by_file(engine, files, stored, at_odds, partitions, in_nanoseconds), names)
     context = Context(input.options, not thorough, is_hopeful=thorough)
-    return read_typed(engine, rows, types, needs, context, cheap_origin=is_one_scan, untyped={*at_odds, *partitions})
+    read = read_typed(engine, rows, types, needs, context, cheap_origin=is_one_scan, untyped={*at_odds, *partitions})
+    return replace(read, parquet_file=files[0].path) if len(files) == 1 and is_one_scan and not partitions else read
 
 
-def _scan(files: Sequence[LocalFile], *, by_name: bool = False) -> str:
-    paths = listed(str(file.path) for file in files)
-    return f"read_parquet({paths}, hive_partitioning = false, union_by_name = {literal(by_name)})"
+def _scan(files: Sequence[LocalFile], *, by_name: bool = False, in_nanoseconds: bool = True) -> str:
+    return f"""read_parquet({listed(str(file.path) for file in files)}, hive_partitioning = false,
+        union_by_name = {literal(by_name)}, int96_as = '{"timestamp_ns" if in_nanoseconds else "timestamp"}')"""
+
+
+def _has_far_times(engine: Engine, files: Sequence[LocalFile], scan: str, types: Mapping[str, Type]) -> bool:
+    """INT96 times count nanoseconds, but the engine's type for those turns a year such as 9999 into infinity."""
+    tests = [
+        f"isinf({quote(name)})" if type.id == "timestamp_ns" else f"contains({quote(name)}::VARCHAR, 'infinity')"
+        for name, type in types.items()
+        if "TIMESTAMP_NS" in str(type)
+    ]
+    int96 = f"FROM parquet_schema({listed(str(file.path) for file in files)}) WHERE type = 'INT96' LIMIT 1"
+    return bool(tests and engine.run(int96) and engine.run(f"SELECT 1 FROM {scan} WHERE {any_true(tests)} LIMIT 1"))
 
 
 def _check_each(engine: Engine, files: Sequence[LocalFile]) -> None:
@@ -110,6 +127,7 @@ def _file_by_file(
     types: Mapping[str, Type],
     as_text: Sequence[str],
     partitions: Mapping[str, Sequence[str | None]],
+    in_nanoseconds: bool,
 ) -> str:
     selects = []
     for n, file in enumerate(files):
@@ -120,7 +138,7 @@ def _file_by_file(
         ]
         values += [f"{literal(each[n])}::VARCHAR" for each in partitions.values()]
         given = ", ".join(f"{value} AS __rg_given_{position}" for position, value in enumerate(values))
-        selects.append(f"SELECT {given}, {n} AS file_index FROM {_scan([file])}")
+        selects.append(f"SELECT {given}, {n} AS file_index FROM {_scan([file], in_nanoseconds=in_nanoseconds)}")
     while len(selects) > 1:  # As a tree, since the engine limits the depth of a chain.
         selects = [" UNION ALL ".join(f"({each})" for each in selects[n : n + 8]) for n in range(0, len(selects), 8)]
     return selects[0]

@@ -22,7 +22,11 @@ def plan_derive(step: DeriveStep, rows: Rows, flow: Flow) -> Rows:
         rows, key = binder.rows, name.lower()
         if key in rows.columns:
             name = rows.columns[key].name
-            stage = flow.plan.stage(f"SELECT * REPLACE ({sql} AS {quote(name)}) FROM {rows.stage} AS data")
+            stage = flow.plan.stage(
+                f"SELECT * REPLACE ({sql} AS {quote(name)}) FROM {rows.stage} AS data",
+                extends=rows.stage,
+                replaces=name,
+            )
             hides_source = key in flow.scope.tables["source"].columns
             rows = rows.but(stage=stage, raw_is_public=rows.raw_is_public and not hides_source)
         else:

@@ -55,7 +55,7 @@ def plan_flag(step: FlagStep, rows: Rows, flow: Flow) -> Rows:
     ]
     flagged = with_undecided(judged.but(flags=(*rows.flags, *flags)), verdicts, flow)
     report_flags(flow, rows, flagged, [rule.name for rule in rules])
-    offenders.watch(flow, flagged, offences(flagged, verdicts))
+    offenders.watch(flow, flagged, offences(flagged, verdicts), among=grading.is_flagged(flagged))
     return flagged
 
 
@@ -81,13 +81,15 @@ def judge_rows(rules: Sequence[Rule], rows: Rows, flow: Flow) -> tuple[Rows, lis
 
 def with_undecided(rows: Rows, verdicts: Sequence[Verdict], flow: Flow) -> Rows:
     unknown = {v.rule.name: f"({quote(v.column)} IS NULL)" for v in verdicts if not v.rule.if_null}
-    counts = {name: flow.plan.count(rows.stage, condition) for name, condition in unknown.items()}
+    rows = rows.but(undecided=(*rows.undecided, *unknown.values()))
+    among = grading.is_flagged(rows)
+    counts = {name: flow.plan.count(rows.stage, condition, among) for name, condition in unknown.items()}
 
     def conclude(measured: Measured, result: Result) -> None:
         result.undecided |= {name: measured[count] for name, count in counts.items() if measured[count]}
 
     flow.report(conclude)
-    return rows.but(undecided=(*rows.undecided, *unknown.values()))
+    return rows
 
 
 def offences(rows: Rows, verdicts: Sequence[Verdict]) -> list[offenders.Offence]:
@@ -110,8 +112,9 @@ def report_flags(flow: Flow, before: Rows, after: Rows, listed: Sequence[str], i
     def count(name: str) -> str:
         return newly(grading.has_flag(before, name), grading.has_flag(after, name))
 
-    counts = {name: flow.plan.count(after.stage, count(name)) for name in (*if_raised, *listed, grading.UNDECIDED)}
-    flagged = flow.plan.count(after.stage, newly(grading.is_flagged(before), grading.is_flagged(after)))
+    among, names = grading.is_flagged(after), (*if_raised, *listed, *([grading.UNDECIDED] if after.undecided else []))
+    counts = {name: flow.plan.count(after.stage, count(name), among) for name in names}
+    flagged = flow.plan.count(after.stage, newly(grading.is_flagged(before), among), among)
 
     def conclude(measured: Measured, result: Result) -> None:
         result.rows.flagged += measured[flagged]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
@@ -50,6 +51,8 @@ class Flow(Struct, kw_only=True):
     destinations: Mapping[str, Destination] = {}
     cheap_origin: bool = False
     is_small: bool = True
+    parquet_file: Path | None = None
+    """The source, if it is one Parquet file whose rows are all read as they are. It allows shortcuts."""
     wants_examples: bool = True
     wants_failures: bool = False
     keeper: Keeper | None = None

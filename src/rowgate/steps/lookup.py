@@ -40,7 +40,8 @@ def plan_lookup(step: LookupStep, rows: Rows, flow: Flow) -> Rows:
     matching = " AND ".join(f"{ours} = other.__rg_key{n}" for n, (ours, _) in enumerate(pairs))
     selected = ", ".join(f"other.{quote(name)}" for name in taken)
     stage = flow.plan.stage(
-        f"SELECT data.*, {selected} FROM {rows.stage} AS data LEFT JOIN ({distinct}) AS other ON {matching}"
+        f"SELECT data.*, {selected} FROM {rows.stage} AS data LEFT JOIN ({distinct}) AS other ON {matching}",
+        extends=rows.stage,
     )
     marks = tuple(mark for ours, _ in keys for mark in ours.unreadable)
     added = {name.lower(): Column(name, column.type, marks) for name, column in taken.items()}

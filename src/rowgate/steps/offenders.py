@@ -13,7 +13,6 @@ from rowgate.results import Example, Result
 from rowgate.sources.contract import FILE, ORDER, ROW
 from rowgate.steps.flow import Failure, Flow
 
-_LOOKED_AT = 200
 _KEPT = 3
 _COLUMNS_SHOWN = 5
 _WIDTH = 200
@@ -31,35 +30,41 @@ def shown_columns(rows: Rows, names: Sequence[str]) -> dict[str, str]:
     return {name: quote(name) for name in [*rows.names[:1], *names[:_COLUMNS_SHOWN]]}
 
 
-def watch(flow: Flow, rows: Rows, offences: Sequence[Offence]) -> None:
+def any_of(offences: Sequence[Offence]) -> str:
+    return any_true(offence.condition for offence in offences)
+
+
+def watch(flow: Flow, rows: Rows, offences: Sequence[Offence], among: str | None = None) -> None:
+    """`among` is a condition that every offender meets, and that other measures already use."""
     if not offences:
         return
-    offending = f"FROM {rows.stage} AS data WHERE {any_true(offence.condition for offence in offences)}"
     if flow.wants_failures:
         names = ", ".join(f"CASE WHEN {offence.condition} THEN {literal(offence.name)} END" for offence in offences)
-        flow.failures.append(
-            Failure(flow.step, f"SELECT {failure_columns(rows, f'concat_ws({COMMA}, {names})')} {offending}")
-        )
-    values = list(dict.fromkeys(sql for offence in offences for sql in offence.shown.values()))
-    texts = ", ".join(f"left(CAST({sql} AS VARCHAR), {_WIDTH})" for sql in values)
-    origin = f"{FILE}, {ROW}" if flow.cheap_origin and rows.are_records else "NULL::VARCHAR, NULL::BIGINT"
-    conditions = ", ".join(offence.condition for offence in offences)
-    first = flow.plan.stage(f"SELECT * {offending} LIMIT {_LOOKED_AT}")
-    sample = flow.plan.measure(first, f"list(row({origin}, [{conditions}], [{texts}]::VARCHAR[]))")
+        columns = failure_columns(rows, f"concat_ws(', ', {names})")
+        flow.failures.append(Failure(flow.step, f"SELECT {columns} FROM {rows.stage} WHERE {any_of(offences)}"))
+    if not flow.wants_examples:
+        return
+    among = among or any_of(offences)
+    samples = [flow.plan.measure(rows.stage, _sample(offence, rows, flow), among) for offence in offences]
 
     def conclude(measured: Measured, result: Result) -> None:
-        for file, row, verdicts, cells in sorted(
-            measured.get(sample) or [], key=lambda found: (found[0] or "", found[1] or 0)
-        ):
-            for offence in (offence for offence, offends in zip(offences, verdicts, strict=True) if offends):
-                examples = result.examples.setdefault(offence.name, [])
-                if len(examples) < _KEPT:
-                    examples.append(Example({k: cells[values.index(v)] for k, v in offence.shown.items()}, file, row))
+        for offence, sample in zip(offences, samples, strict=True):
+            for file, row, *cells in measured.get(sample) or []:
+                values = dict(zip(offence.shown, cells, strict=True))
+                result.examples.setdefault(offence.name, []).append(Example(values, file, row and int(row)))
 
     flow.report(conclude)
 
 
-COMMA = literal(", ")
+def _sample(offence: Offence, rows: Rows, flow: Flow) -> str:
+    """A plain `min`: for a LIMIT, or an aggregate that depends on order, DuckDB would hold all the rows."""
+    origin = [ORDER, FILE, ROW] if flow.cheap_origin and rows.are_records else ["0", "NULL", "NULL"]
+    values = [*origin, *offence.shown.values()]
+    packed = f"struct_pack({', '.join(f'v{n} := {sql}' for n, sql in enumerate(values))})"
+    where = f"FILTER (WHERE {offence.condition})"
+    found = f"min({packed}, {_KEPT}) {where}" if flow.is_small else f"[min({packed}) {where}]"
+    texts = ", ".join(f"left(CAST(one.v{n} AS VARCHAR), {_WIDTH})" for n in range(1, len(values)))
+    return f"[[{texts}] FOR one IN {found} IF one IS NOT NULL]"
 
 
 def failure_columns(rows: Rows, failed: str) -> str:

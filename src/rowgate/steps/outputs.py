@@ -16,6 +16,7 @@ from rowgate.spec.pipeline import Grades
 from rowgate.spec.places import DestinationSpec
 from rowgate.spec.steps import PublishStep, QuarantineStep
 from rowgate.spec.variables import expand
+from rowgate.steps.copying import as_copy
 from rowgate.steps.flow import Flow
 from rowgate.steps.gates import require_rows
 
@@ -95,7 +96,7 @@ def _write(flow: Flow, spec: DestinationSpec, rows: Rows, with_raw: bool) -> Non
         if flow.keeper:
             types = {output_name(column, added): column.type for column in rows.columns.values()}
             sql = flow.keeper.conform(step, sql, types, list(added), destination.label)
-        flow.plan.writes.append(destination.write(sql))
+        flow.plan.writes.append(as_copy(flow, rows, destination, added) or destination.write(sql))
     count = flow.plan.count(rows.stage)
     renamed = [column for column in rows.columns.values() if output_name(column, added) != column.name]
 

@@ -38,7 +38,10 @@ def plan_source(reading: Reading, flow: Flow) -> Rows:
 def _rows_read(reading: Reading, flow: Flow) -> Rows:
     columns = {
         column.name.lower(): Column(
-            column.name, column.type, (column.unreadable,) if column.unreadable else (), not column.unreadable
+            column.name,
+            column.type,
+            (column.unreadable,) if column.unreadable else (),
+            as_given=not column.unreadable if reading.from_text else column.verbatim,
         )
         for column in reading.columns
     }
@@ -95,7 +98,7 @@ def _with_contract(rows: Rows, flow: Flow) -> Rows:
         flow, rows.but(inherited=None, undecided=()), flagged, listed, [f.name for f in unread if f.name not in listed]
     )
     from_reading = [offenders.Offence(flag.name, flag.raised, {"record": RAW}) for flag in unread]
-    offenders.watch(flow, flagged, [*from_reading, *offences(flagged, verdicts)])
+    offenders.watch(flow, flagged, [*from_reading, *offences(flagged, verdicts)], among=grading.is_flagged(flagged))
     return flagged
 
 

@@ -28,7 +28,7 @@ def plan_each_row(checks: Sequence[Check], rows: Rows, flow: Flow) -> dict[str, 
         with flow.noting_mistakes():
             binder = Binder(flow.scope, rows, topic=topic_of(check.spec))
             where = binder.condition(parse(check.spec.where), check.spec.where) if check.spec.where else None
-            binder.within = where.sql if where else None
+            binder.within, binder.may_reorder = where.sql if where else None, True
             keys = binder.group_by(check.spec.by)
             bound = binder.condition(check.tree(), check.expect)
             reads = (*bound.reads, *(where.reads if where else ()))
@@ -48,8 +48,9 @@ def plan_each_row(checks: Sequence[Check], rows: Rows, flow: Flow) -> dict[str, 
     if values:
         rows = rows.adding(flow.plan, values)
         offenders.watch(flow, rows, shared)
+    among = offenders.any_of(shared)
     for check, bound, column, looked_at in ungrouped:
-        judges[check.name] = _counting(check, rows, column, looked_at, "row", bound, flow)
+        judges[check.name] = _counting(check, rows, column, looked_at, among, "row", bound, flow)
     return judges
 
 
@@ -75,7 +76,7 @@ def _plan_groups(
     groups = Rows(stage=flow.plan.stage(sql, together=by), columns=columns, are_records=False)
     offence = offenders.Offence(check.name, _offends(check, verdict), {label: quote(label) for label in labels})
     offenders.watch(flow, groups, [offence])
-    return _counting(check, groups, verdict, None, "group", bound, flow)
+    return _counting(check, groups, verdict, None, offence.condition, "group", bound, flow)
 
 
 def _unless_unreadable(holds: str, unreadable: str | None) -> str:
@@ -87,11 +88,11 @@ def _offends(check: Check, holds: str) -> str:
 
 
 def _counting(
-    check: Check, units: Rows, holds: str, looked_at: str | None, noun: str, bound: Bound, flow: Flow
+    check: Check, units: Rows, holds: str, looked_at: str | None, among: str, noun: str, bound: Bound, flow: Flow
 ) -> Judge:
     total = flow.plan.count(units.stage, looked_at)
-    broken = flow.plan.count(units.stage, f"({holds} IS false)")
-    unknown = None if check.if_null == "pass" else flow.plan.count(units.stage, f"({holds} IS NULL)")
+    broken = flow.plan.count(units.stage, f"({holds} IS false)", among)
+    unknown = None if check.if_null == "pass" else flow.plan.count(units.stage, f"({holds} IS NULL)", among)
 
     def judge(measured: Measured, result: CheckResult) -> CheckResult:
         allowed = check.spec.allow.out_of(measured[total]) if check.spec.allow else 0
