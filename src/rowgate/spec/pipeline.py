@@ -42,7 +42,7 @@ Rows = tuple[dict[str, Any], ...]
 class Expectation(Section, frozen=True, kw_only=True):
     status: Literal["published", "paused", "error"] | None = None
     flags: tuple[tuple[str, ...], ...] | None = None
-    checks: dict[str, Literal["passed", "failed", "not_run"]] = {}
+    checks: dict[str, Literal["passed", "failed", "bypassed", "not_run"]] = {}
     notified: tuple[str, ...] | None = None
     output: str | None = None
 
@@ -55,6 +55,8 @@ class TestCase(Section, frozen=True, kw_only=True):
     vars: dict[str, Scalar] = {}
     now: str | None = None
     previous: Rows | SourceSpec | None = None
+    history: tuple[Rows | SourceSpec, ...] = ()
+    approved: tuple[str, ...] = ()
     expect: Expectation
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from rowgate.engine.connection import Engine, QueryError
@@ -40,7 +40,19 @@ def needs_of(
     for name, declared in spec.columns.items():
         used = needs["source"][(name.lower(),)].uses
         needs["source"][(name.lower(),)] = Need(_type(declared, engine, mistakes), used, declared.date_format, name)
+    for table, name in _named_in_tables(spec):
+        needs[table.lower()].setdefault((name.lower(),), Need())
     return needs
+
+
+def _named_in_tables(spec: PipelineSpec) -> Iterator[tuple[str, str]]:
+    """Outside any expression. An empty table must be taken to have these columns too."""
+    for declared in spec.columns.values():
+        table, _, name = str(declared.references or "").partition(".")
+        yield from [(table, name)] if name and table.lower() != "source" else []
+    for lookup in (step.lookup for step in spec.steps if isinstance(step, steps.LookupStep)):
+        pairs = (*lookup.pairs(lookup.match), *lookup.pairs(lookup.take))
+        yield from ((lookup.table.text, theirs.text) for _, theirs in pairs)
 
 
 def _note_step(uses: Uses, step: steps.Step) -> None:
