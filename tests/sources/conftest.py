@@ -26,6 +26,10 @@ class Read:
         self.unreadable = {
             name: rows for name, mark in marks.items() if (rows := [n for n, lost in enumerate(table[mark]) if lost])
         }
+        for column in reading.columns:
+            if column.name in self.unreadable:
+                texts = engine.run(f"SELECT {column.original} FROM ({reading.sql})")
+                assert [n for n, (text,) in enumerate(texts) if text] == self.unreadable[column.name]
         assert not any(None in table[mark] for mark in [MALFORMED, *marks.values()])
 
     def __getitem__(self, name):

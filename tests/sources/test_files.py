@@ -125,3 +125,11 @@ def test_parquet_rows_know_their_origin(reader):
         reader.write("in/k=y/b.parquet", parquet(**{name: [9]}))
         read = reader.at("in/*/*.parquet")
         assert (read.rows, [row for _, row in read.origins]) == ([(7, "x"), (8, "x"), (9, "y")], [1, 2, 1])
+
+
+@pytest.mark.parametrize(("ticks", "unit", "type"), [(1, "ns", "TIMESTAMP_NS"), (2 * 10**17, "us", "TIMESTAMP")])
+def test_int96_times_keep_nanoseconds_and_far_years(reader, ticks, unit, type):
+    table = pyarrow.table({"at": pyarrow.array([ticks], f"timestamp[{unit}]")})
+    pyarrow.parquet.write_table(table, reader.folder / "in.parquet", use_deprecated_int96_timestamps=True)
+    read = reader.at("in.parquet")
+    assert (read.types["at"], read["at"]) == (type, table["at"].to_pylist())

@@ -43,6 +43,12 @@ def test_bad_cells_and_totals_are_flagged(reader, workbook):
     assert read.raw == [None, "b,#DIV/0!", "c,tbd", None, "Total,1002"]
 
 
+def test_a_point_in_text_may_mark_thousands(reader, workbook):
+    assert reader.at(workbook(data=[["n"], [1.125]]), {"n": Use.NUMBER})["n"] == [1.125]
+    with pytest.raises(SourceError, match="decimal mark"):
+        reader.at(workbook(data=[["n"], ["1.125"]]), {"n": Use.NUMBER})
+
+
 def test_sheets_are_not_guessed(reader, workbook):
     name = workbook(March=[["id"], [1]], April=[[], ["x", "y"], ["id", "n"], [2, 3]])
     with pytest.raises(SourceError, match=r"March, April.*`sheet`"):

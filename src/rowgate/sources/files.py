@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rowgate.engine.connection import Engine
 from rowgate.engine.sql import literal
@@ -32,9 +33,11 @@ class LocalFile(Struct, frozen=True):
     path: Path
     name: str
     format: Format
+    has_dotted_text: bool = False
+    """For a sheet: whether some cell is text such as `1.234`, in which the point may mark thousands."""
 
     def at(self, path: Path) -> LocalFile:
-        return LocalFile(path, self.name, self.format)
+        return replace(self, path=path)
 
 
 def working_path(engine: Engine, path: Path, purpose: str) -> Path:

@@ -22,11 +22,10 @@ def locate(spec: SourceSpec, location: str, folder: Path, scratch: Path) -> Inpu
     if location == "-":
         return _standard_input(spec, scratch)
     path = folder / Path(location).expanduser()
-    is_database = spec.format in ("duckdb", "delta") or (not spec.format and _looks_like_database(path))
-    if is_database or re.match(r"[a-zA-Z][\w+.-]+://|md:", location):
-        from rowgate.connectors import fetch
+    from rowgate import connectors  # They import this package.
 
-        return fetch(spec, location, folder, scratch)
+    if connectors.handles(location, spec.format, folder):
+        return connectors.fetch(spec, location, folder, scratch)
     if spec.table or spec.query:
         raise SourceError(f"`table` and `query` are for databases, and {location} is not one.", "Remove it.", spec.at)
     try:
@@ -39,12 +38,8 @@ def locate(spec: SourceSpec, location: str, folder: Path, scratch: Path) -> Inpu
     if not paths:
         raise _nothing_at(path, location, spec)
     base = os.path.normpath(folder.absolute()) + os.sep
-    paths = sorted({os.path.normpath(each) for each in paths}, key=_natural)
+    paths = sorted({os.path.normpath(each) for each in paths}, key=natural_order)
     return Input(location, tuple(InputFile(Path(each), each.removeprefix(base)) for each in paths), spec)
-
-
-def _looks_like_database(path: Path) -> bool:
-    return path.suffix.lower() in (".duckdb", ".ddb", ".db") or os.path.isdir(path / "_delta_log")  # noqa: PTH112
 
 
 def _standard_input(spec: SourceSpec, scratch: Path) -> Input:
@@ -66,7 +61,7 @@ def _files(path: Path) -> list[str]:
     # The part that exists is no pattern, whatever brackets are in it.
     root = next(parent for parent in path.absolute().parents if parent.is_dir())
     found = glob.glob(str(path.absolute().relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
-    matched = [root / name for name in found if not _is_hidden(Path(name).name)]
+    matched = [root / name for name in found if not is_hidden(Path(name).name)]
     files = [str(each) for each in matched if not each.is_dir()]
     return files or [file for each in matched for file in _data_files(each)]
 
@@ -80,16 +75,16 @@ def _data_files(folder: Path) -> list[str]:
     files = []
     for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = [name for name in folders if not name.startswith((".", "_"))]
-        files += [f"{parent}{os.sep}{name}" for name in names if not _is_hidden(name)]
+        files += [f"{parent}{os.sep}{name}" for name in names if not is_hidden(name)]
     return [file for file in files if format_by_name(file)] or files
 
 
-def _is_hidden(name: str) -> bool:
+def is_hidden(name: str) -> bool:
     markers = ("_SUCCESS", "_metadata", "_common_metadata", "_committed_", "_started_", "Thumbs.db", "desktop.ini")
     return name.startswith((".", "~$", *markers))
 
 
-def _natural(name: str) -> tuple[list[str | int], str]:
+def natural_order(name: str) -> tuple[list[str | int], str]:
     """Puts `part-2` before `part-10`."""
     return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"([0-9]+)", name))], name
 

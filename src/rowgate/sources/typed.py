@@ -104,4 +104,4 @@ def _recast(name: str, given: str, type: Type, declared: str) -> Column:
         return Column(name, declared, f"to_json({given})::{declared}")
     value = f"try_cast({given} AS {declared})"
     same = f"try_cast({value} AS {type}) IS NOT DISTINCT FROM {given}"
-    return Column(name, declared, f"CASE WHEN {same} THEN {value} END", f"NOT ({same})")
+    return Column(name, declared, f"CASE WHEN {same} THEN {value} END", f"NOT ({same})", f"to_json({given})")

@@ -162,10 +162,13 @@ def _holds_a_table(above: Sequence[Row], header: Row, below: Sequence[Row]) -> b
 
 def _is_spaced(delimiter: str, header: Row, records: Sequence[Row]) -> bool:
     def spaced(row: Row) -> bool:
-        return not re.search(f"{re.escape(delimiter)}[^ ]", re.sub(r'"[^"]*"', "x", row.text))
+        return not re.search(f'{re.escape(delimiter)}[^ "]', re.sub(r'"[^"]*"', '"', row.text))
 
     return (
-        delimiter != " " and _width(header) > 1 and spaced(header) and all(spaced(row) for row in records if row.cells)
+        delimiter != " "
+        and f"{delimiter} " in header.text
+        and spaced(header)
+        and all(spaced(row) for row in records if row.cells)
     )
 
 

@@ -58,7 +58,7 @@ def read_delimited(
     lines = _lines(tables)
     whole = _split(lines, tables, list(names), options)
     sample = _split(f"{_lines(tables[:100])} LIMIT {sample_rows(len(names))}", tables[:100], list(names), options)
-    between_commas = all(table.layout.dialect.delimiter == "," for table in tables)
+    between_commas = all(table.layout.dialect.delimiter == "," and not table.file.has_dotted_text for table in tables)
     context = Context(options, not thorough, between_commas, thorough or is_worth_hoping(size, needs))
     typed = typed_columns(
         engine, whole if size <= _SMALL_BYTES else sample, whole, dict(enumerate(cells)), needs, context
@@ -193,4 +193,6 @@ def _split(lines: str, tables: Sequence[Table], keys: Sequence[str], options: So
     cells = ", ".join(f"nullif({tidied(restored(cell), options)}, '') AS __rg_cell_{n}" for n, cell in enumerate(found))
     rows = f"SELECT *, {split} AS cells, {which} AS layout FROM ({lines})"
     rows = f"SELECT *, {malformed} AS {MALFORMED}, {restored('line')} AS {RECORD} FROM ({rows})"
-    return f"SELECT *, {cells} FROM (SELECT *, CASE WHEN NOT {MALFORMED} THEN cells END AS sound FROM ({rows}))"
+    # Not null: for each null list, the engine copies another row's cell, however long.
+    blank = f"string_split(repeat(',', {len(keys)}), ',')"
+    return f"SELECT *, {cells} FROM (SELECT *, if({MALFORMED}, {blank}, cells) AS sound FROM ({rows}))"

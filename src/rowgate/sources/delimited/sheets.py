@@ -21,27 +21,26 @@ from rowgate.sources.fragments import matches
 from rowgate.spec.places import SourceSpec
 
 _ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?", "Null": "#NULL!", "Num": "#NUM!", "Ref": "#REF!"}
-_FINE_NUMBER = re.compile(rb"\.[0-9]{10}|[0-9][eE]-")
+_FINE_NUMBER = re.compile(rb"<v>-?[0-9]*+(?:\.[0-9]{10}|[.0-9]*+[eE]-)|:v>")
+_DOTTED_TEXT = re.compile(rb"\.[0-9]{3}\s*</(?:\w+:)?t>")
 _FAR_COLUMN = re.compile(rb" r=[\"']([A-Z]{2,3})[0-9]")
 _ROW = re.compile(rb"row r=[\"']([0-9]+)[^>]*[^/]>")
 
 
 def as_csv(engine: Engine, file: LocalFile, options: SourceSpec) -> LocalFile:
     target = working_path(engine, file.path, f"sheet {options.sheet} {options.decimal}")
-    if not target.exists():
-        try:
-            has_fine_numbers = _inspect(file)
-            texts, floats = _load(file, options.sheet, has_fine_numbers)
-        except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, fastexcel.FastExcelError):
-            raise SourceError(
-                f"{file.name} is cut short, damaged or not an xlsx workbook.", "Save it again from the spreadsheet."
-            ) from None
-        _write(engine, texts, floats, target, options)
-    return file.at(target)
+    try:
+        has_fine_numbers, has_dotted_text = _inspect(file)
+        if not target.exists():
+            _write(engine, *_load(file, options.sheet, has_fine_numbers), target, options)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, fastexcel.FastExcelError):
+        cause = f"{file.name} is cut short, damaged or not an xlsx workbook."
+        raise SourceError(cause, "Save it again from the spreadsheet.") from None
+    return LocalFile(target, file.name, file.format, has_dotted_text)
 
 
-def _inspect(file: LocalFile) -> bool:
-    """Refuses a workbook too large to load. Says whether any number has more than nine decimals."""
+def _inspect(file: LocalFile) -> tuple[bool, bool]:
+    """Refuses a workbook too large to load. Says whether it has numbers with over nine decimals, and text like `1.234`."""
     with zipfile.ZipFile(file.path) as archive:
         size = sum(part.file_size for part in archive.infolist())
         if size > min(limits.WORKBOOK_BYTES, max(file.path.stat().st_size * limits.WORKBOOK_RATIO, 32 * BLOCK)):
@@ -49,15 +48,16 @@ def _inspect(file: LocalFile) -> bool:
                 f"{file.name} unpacks to {size // 2**20:,} MB, which is beyond the limit for a workbook of its size.",
                 "Save the sheet as CSV.",
             )
-        has_fine_numbers = False
+        has_fine_numbers = has_dotted_text = False
         for part in archive.namelist():
-            if "worksheets/" not in part or not part.endswith(".xml"):
+            if not re.search(r"(?i)(worksheets/.*|sharedStrings)\.xml$", part):
                 continue
             rows, columns, overlap = 0, 26, b""
             with archive.open(part) as sheet:
                 while block := sheet.read(BLOCK):
                     block, overlap = overlap + block, block[-200:]
                     has_fine_numbers = has_fine_numbers or bool(_FINE_NUMBER.search(block))
+                    has_dotted_text = has_dotted_text or bool(_DOTTED_TEXT.search(block))
                     rows = max([rows, *map(int, _ROW.findall(block))])
                     columns = max([columns, *map(_column_number, set(_FAR_COLUMN.findall(block)))])
             # The loader sets aside room for every cell up to the last.
@@ -67,7 +67,7 @@ def _inspect(file: LocalFile) -> bool:
                     f" {limits.WORKBOOK_CELLS:,} cells.",
                     "Delete the stray cells beyond the table, or save the sheet as CSV.",
                 )
-    return has_fine_numbers
+    return has_fine_numbers, has_dotted_text
 
 
 def _column_number(letters: bytes) -> int:

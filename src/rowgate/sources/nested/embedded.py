@@ -40,7 +40,7 @@ def embedded(
     losses = [f"{json} ISNULL AND {trimmed(text)} NOT IN ('', 'null')", field.lost(json) or "false", unforeseen]
     if context.guessing:
         value = f"if({unforeseen}, {WRONG}, {value})"
-    return Column(cells.name, field.type, value, f"coalesce({any_true(losses)}, false)", first=first)
+    return Column(cells.name, field.type, value, f"coalesce({any_true(losses)}, false)", text, first=first)
 
 
 def _batches(engine: Engine, lines: str, name: str) -> Iterable[list[str]]:

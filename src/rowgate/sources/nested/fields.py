@@ -14,10 +14,12 @@ from collections.abc import Callable
 from rowgate.engine.sql import any_true, literal, quote
 from rowgate.sources import conversion, numbers
 from rowgate.sources.conversion import Conversion
-from rowgate.sources.fragments import WRONG, let, listed, matches, tidied
+from rowgate.sources.fragments import let, listed, matches, tidied
 from rowgate.sources.settle import Context
 
 _TAG = "\ufdd0\ufdef"
+_LARGEST_PATTERN = 120
+"""Beyond about this many values, the engine's matcher runs out of room and becomes slower than the other way."""
 _SPACE = r"[ \t]*"
 _STRING = (
     r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]'
@@ -28,7 +30,7 @@ _STRING = (
 
 def tagged(record: str, *, keep_spelling: bool) -> str:
     """The record with its numbers as marked strings, if the engine would lose digits by parsing them as floats."""
-    at_risk = r"[\d.]{16}|[\d.]+[eE]" + r"|0\b|\d+\.\d*0\b" * keep_spelling
+    at_risk = r"[\d.]{16}|[\d.]+[eE]|0\.0000" + r"|0\b|\d+\.\d*0\b" * keep_spelling
     up_to_number = r'((?:"(?:[^"\\]|\\.)*"|[^"\d-]|-[IiNn])*)(-?\d[\d.eE+-]*)'
     # The number put at the end keeps the last match from starting inside a string.
     marked = f"regexp_replace({record} || ' 0', {literal(up_to_number)}, '\\1\"{_TAG}\\2\"', 'g')[:-7]"
@@ -47,8 +49,18 @@ def _is_number(value: str) -> str:
     return matches(f"{value}::VARCHAR", f'(?:[-0-9NI]|"{_TAG}).*')
 
 
+def _bare(value: str) -> str:
+    """The text of a value that has no escapes."""
+    return f"""replace(replace({value}::VARCHAR, '"', ''), '{_TAG}', '')"""
+
+
 def _scalar_text(value: str) -> str:
-    return f"replace(json_extract_string({value}, '$'), '{_TAG}', '')"
+    """Parses only where it must: each call of a JSON function holds a megabyte or so."""
+    return f"if(contains({value}::VARCHAR, '\\'), json_extract_string({value}, '$'), {_bare(value)})"
+
+
+def as_text(value: str) -> str:
+    return f"if({_starts(value, '[{')}, {_untagged(value)}, {_scalar_text(value)})"
 
 
 def _any(conditions: list[str | None]) -> str | None:
@@ -63,6 +75,8 @@ class Field(ABC):
     is_direct: bool = False
     """Whether it gets every surveyed value right."""
     by_majority: bool = False
+    size: int = 1
+    """How many values its pattern tells apart."""
 
     @property
     def structure(self) -> object:
@@ -104,9 +118,8 @@ class EmptyObject(Verbatim):
 
 
 class Scalar(Field):
-    def __init__(self, how: Conversion, context: Context, *, is_wanted: bool, keeps_spelling: bool) -> None:
-        """A field `is_wanted` if its type comes from the pipeline rather than from its values."""
-        self.how, self.context, self.is_wanted, self.keeps_spelling = how, context, is_wanted, keeps_spelling
+    def __init__(self, how: Conversion, context: Context, *, keeps_spelling: bool) -> None:
+        self.how, self.context, self.keeps_spelling = how, context, keeps_spelling
         self.type, self.by_majority = how.type, how.by_majority
         self.is_number = conversion.size_held(how.type) is not None
         if self.is_number:
@@ -119,41 +132,68 @@ class Scalar(Field):
             self.pattern = _STRING
 
     def _text(self, json: str) -> str:
-        text = tidied(_scalar_text(json), self.context.options)
+        return tidied(_scalar_text(json), self.context.options)
+
+    def _might_be_respelled(self, json: str) -> str | None:
+        """A fraction in a text field, in a record that was not `tagged` to keep its spelling."""
+        return matches(f"{json}::VARCHAR", r"-?\d+\..*") if self.context.guessing and not self.keeps_spelling else None
+
+
+class Wanted(Scalar):
+    """Its type comes from the pipeline, and is converted to as a table's cell is."""
+
+    def _text(self, json: str) -> str:
+        text = super()._text(json)
         if self.is_number and self.how.mark == ",":
             return f"if({_is_number(json)}, replace({text}, '.', ','), {text})"
         return text
 
     def value(self, json: str) -> str:
-        text = self._text(json)
         if self.type == "VARCHAR":
-            value = f"if({_starts(json, '[{')}, {_untagged(json)}, {text})"
-            if self.context.guessing and not self.keeps_spelling:
-                return f"if(json_type({json}) = 'DOUBLE', {WRONG}, {value})"
-            return value
-        if self.how.careful:
-            return self.how.value(text, guessing=self.context.guessing)
-        if self.is_number:
-            exact = let("n", text, numbers.exactly("n", self.type))
-            if self.type == "DOUBLE":
-                exact = f"if({matches(text, '-?(?:NaN|Infinity)')}, try_cast({text} AS DOUBLE), {exact})"
-            plain = matches(text, self.pattern)
-            return f"CASE WHEN {_is_number(json)} THEN if({plain}, {text}::{self.type}, {exact}) END"
-        if self.how.plain:
-            return f"CASE WHEN {matches(f'{json}::VARCHAR', self.pattern)} THEN {text}::{self.type} END"
-        return f"try_cast({text} AS {self.type})"
+            return tidied(as_text(json), self.context.options)
+        return self.how.value(self._text(json), guessing=self.context.guessing)
 
     def lost(self, json: str) -> str | None:
         return self.how.lost(self._text(json), self.value(json)) if self.how.careful else None
 
     def unforeseen(self, json: str) -> str | None:
-        if self.is_wanted:
-            return None
-        if self.how is conversion.EMPTY:
-            return f"{self._text(json)} NOTNULL"
+        return self._might_be_respelled(json) if self.type == "VARCHAR" else None
+
+
+class Carried(Scalar):
+    """Its type comes from its values. There may be thousands of these, so their SQL is kept short."""
+
+    has_exponents = False
+
+    def value(self, json: str) -> str:
         if self.type == "VARCHAR":
-            return _starts(json, "[{")
-        return f"({self._text(json)} <> 'NaN' AND {self.value(json)} ISNULL)"
+            return self._text(json)
+        if not self.how.plain:
+            return f"try_cast({self._text(json)} AS {self.type})"
+        text = _bare(json)
+        if self.type == "DOUBLE" or self.has_exponents:
+            exact = let("n", text, numbers.exactly("n", self.type))
+            is_special = matches(text, "-?(?:NaN|Infinity)")
+            return f"CASE WHEN {is_special} THEN try_cast({text} AS {self.type}) ELSE {exact} END"
+        return f"try_cast({text} AS {self.type})"
+
+    def unforeseen(self, json: str) -> str | None:
+        options, pattern = self.context.options, self.pattern
+        if self.how is conversion.EMPTY:
+            misfit = f"{json} NOTNULL"
+        elif self.type == "VARCHAR":
+            return _any([matches(f"{json}::VARCHAR", r"[[{].*"), self._might_be_respelled(json)])
+        elif not self.how.plain:
+            misfit = f"{json} NOTNULL AND {self.value(json)} ISNULL"
+        elif self.type == "DOUBLE" or self.has_exponents:
+            misfit = f"NOT {_is_number(json)} OR ({json}::VARCHAR <> 'NaN' AND {self.value(json)} ISNULL)"
+        else:
+            if self.is_number:
+                pattern = rf'{pattern}|"{_TAG}(?:{pattern}|-0)"|-0(?:\.0)?|NaN'
+            elif options.trim:
+                pattern = rf'"\s*(?:{self.how.plain})\s*"' if pattern.startswith('"') else pattern
+            misfit = "NOT " + matches(f"{json}::VARCHAR", pattern)
+        return f"(({misfit}) AND {self._text(json)} NOTNULL)" if options.nulls else f"({misfit})"
 
 
 class Container(Field):
@@ -180,7 +220,7 @@ class Items(Container):
 
     def __init__(self, item: Field, depth: int, *, is_wanted: bool) -> None:
         self.item, self.name, self.is_wanted = item, f"item_{depth}", is_wanted
-        self.type = f"{item.type}[]"
+        self.type, self.size = f"{item.type}[]", 2 * item.size
         each = f"{_SPACE}(?:null|{item.pattern}){_SPACE}"
         self.pattern = rf"\[(?:{each}(?:,{each})*|{_SPACE})\]"
 
@@ -207,9 +247,9 @@ class Members(Container):
     ) -> None:
         """The pattern takes keys in `order`. All may be absent but the `anchor`, which tells it where commas go."""
         self.members, self.depth, self.is_wanted = members, depth, is_wanted
-        self.is_declared = False
+        self.is_declared, self.size = False, sum(field.size for field in members.values())
         self.type = f"STRUCT({', '.join(f'{quote(key)} {field.type}' for key, field in members.items())})"
-        if anchor in order:
+        if anchor in order and self.size <= _LARGEST_PATTERN:
             at, each = order.index(anchor), [self._member_pattern(key) for key in order]
             before, after = "".join(f"(?:{x},)?" for x in each[:at]), "".join(f"(?:,{x})?" for x in each[at + 1 :])
             self.pattern = rf"\{{{before}{each[at]}{after}\}}"

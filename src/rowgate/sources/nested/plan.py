@@ -11,16 +11,14 @@ from rowgate.sources import conversion
 from rowgate.sources.columns import need_of
 from rowgate.sources.contract import ITEM, Need, Needs, Use
 from rowgate.sources.conversion import Conversion
-from rowgate.sources.nested.fields import EmptyObject, Field, Items, Members, Scalar, Verbatim
+from rowgate.sources.nested.fields import Carried, EmptyObject, Field, Items, Members, Verbatim, Wanted
 from rowgate.sources.nested.shape import NUMBERS, Shape
 from rowgate.sources.settle import Context, declared_type, exact_type, is_converted, is_nested, is_text, settle
 
 Path = tuple[str, ...]
 
-_MOST_LEVELS = 16
-"""What lies deeper stays JSON."""
-_MOST_LISTS = 5
-"""Lists within this many lists stay JSON: the engine takes twice as long to plan for each level."""
+_MOST_LEVELS, _MOST_LISTS = 12, 5
+"""An unnamed field with more stays JSON: the engine takes twice as long to plan for each list within a list."""
 _TYPES = {"boolean": "BOOLEAN", "date": "DATE", "timestamp": "TIMESTAMP", "instant": "TIMESTAMPTZ"}
 
 
@@ -67,6 +65,8 @@ class Planner:
             return self._members(shape, path, is_wanted=True)
         if not lists and not objects:
             return self._scalar(shape, path, need)
+        if _is_too_deep(shape, path):
+            return Verbatim()
         if lists == shape.count:
             return self._items(shape, path, is_wanted=False)
         return self._members(shape, path, is_wanted=False) if objects == shape.count else Verbatim()
@@ -90,8 +90,6 @@ class Planner:
         return field
 
     def _items(self, shape: Shape, path: Path, *, is_wanted: bool) -> Field:
-        if path.count(ITEM) >= _MOST_LISTS or len(path) > _MOST_LEVELS:
-            return Verbatim()
         item = self.field(shape.items or shape.child(), (*path, ITEM))
         field = Items(item, len(path), is_wanted=is_wanted)
         field.is_direct = item.is_direct and shape.kinds["list"] == shape.count
@@ -102,7 +100,7 @@ class Planner:
         absent = {name: shape.child() for name in self._named_within(path) if name not in present}
         if not (present or absent or shape.is_dictionary or is_wanted):
             return EmptyObject()
-        if len(path) > _MOST_LEVELS or shape.is_dictionary or len(present) < len(shape.members) or "" in present:
+        if shape.is_dictionary or len(present) < len(shape.members) or "" in present:
             return Verbatim()
         members = {key: self.field(each, (*path, key)) for key, each in (shape.members | absent).items()}
         return members_of(shape, members, is_wanted=is_wanted)
@@ -116,7 +114,9 @@ class Planner:
         how = settle(name, shape.tally, need, self.context) if is_wanted else _holding_all(shape)
         has_fractions = how.type == "VARCHAR" and "number" in kinds
         self.keeps_spelling |= has_fractions
-        field = Scalar(how, self.context, is_wanted=is_wanted, keeps_spelling=has_fractions)
+        field = (Wanted if is_wanted else Carried)(how, self.context, keeps_spelling=has_fractions)
+        if isinstance(field, Carried):
+            field.has_exponents = shape.has_exponents and field.is_number
         field.is_direct = _is_native(shape, how.type)
         return field
 
@@ -127,6 +127,15 @@ def members_of(shape: Shape, members: dict[str, Field], *, is_wanted: bool) -> M
     field = Members(members, order, anchor, shape.depth, is_wanted=is_wanted)
     field.is_direct = shape.kinds["object"] == shape.count and all(each.is_direct for each in members.values())
     return field
+
+
+def _is_too_deep(shape: Shape, path: Path) -> bool:
+    return (
+        len(path) > _MOST_LEVELS
+        or path.count(ITEM) > _MOST_LISTS
+        or any(_is_too_deep(member, (*path, key)) for key, member in shape.members.items())
+        or (shape.items is not None and _is_too_deep(shape.items, (*path, ITEM)))
+    )
 
 
 def _children(type: Type) -> dict[str, Type]:

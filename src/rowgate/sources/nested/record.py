@@ -10,15 +10,12 @@ from rowgate.errors import SourceError
 from rowgate.sources.columns import Column, reading
 from rowgate.sources.contract import MALFORMED, RECORD, Needs, Reading
 from rowgate.sources.fragments import WRONG, matches
-from rowgate.sources.nested.fields import Field, has_other_keys, split_object, tagged
+from rowgate.sources.nested.fields import Field, as_text, has_other_keys, split_object, tagged
 from rowgate.sources.nested.plan import Planner, members_of
 from rowgate.sources.nested.shape import Shape
 from rowgate.sources.settle import Context
 
 IS_OBJECT = r"json_valid(line) AND regexp_matches(line, '^[ \t]*\{')"
-
-_LONGEST_PATTERN = 40_000
-"""Beyond about this, the engine's matcher runs out of room and becomes slower than the careful way."""
 
 
 class Record:
@@ -51,7 +48,7 @@ class Record:
     def is_plain(self) -> str | None:
         """A test for lines that the engine's own reader is sure to get right."""
         pattern, options = self._plain.pattern, self.context.options
-        if pattern == "null" or len(pattern) > _LONGEST_PATTERN or "" in self.fields:
+        if pattern == "null" or "" in self.fields:
             return None
         conditions = [matches("line", rf"[ \t]*{pattern}[ \t]*")]
         if options.trim or options.nulls:
@@ -85,9 +82,11 @@ class Record:
         odd = f"CASE WHEN NOT is_plain AND {IS_OBJECT} THEN {tagged('line', keep_spelling=self.keeps_spelling)} END"
         surprises = [field.unforeseen(cells[key]) for key, field in self.fields.items()]
         unforeseen = any_true([has_other_keys("odd", self.keys), *filter(None, surprises)])
-        names = "list_transform(json_keys(odd), lambda key: lower(trim(key)))"
-        malformed = f"""CASE WHEN odd ISNULL THEN NOT is_plain WHEN list_unique({names}) < len(json_keys(odd)) THEN true
-            WHEN {unforeseen} THEN {WRONG if self.context.guessing else "true"} ELSE false END"""
+        repeats = "list_unique(list_transform(json_keys(odd), lambda key: lower(trim(key)))) < len(json_keys(odd))"
+        otherwise = f"if({repeats}, true, {WRONG})" if self.context.guessing else "true"
+        malformed = f"""CASE WHEN odd ISNULL THEN NOT is_plain
+            WHEN {unforeseen} THEN {otherwise}
+            ELSE {repeats if len(self.keys) > len(self.spellings) else "false"} END"""
         for stage in (
             f"{is_plain or 'false'} AS is_plain, line AS {RECORD}",
             f"{odd} AS odd, {self._parsed('is_plain') if is_plain else 'NULL'} AS plain",
@@ -100,11 +99,11 @@ class Record:
         columns = []
         for key, field in self.fields.items():
             otherwise = f"plain.{quote(key)}" if is_plain else "NULL"
-            value = f"CASE WHEN is_careful THEN ({field.value(cells[key])})::{field.type} ELSE {otherwise} END"
+            value = f"CASE WHEN is_careful THEN {field.value(cells[key])}::{field.type} ELSE {otherwise} END"
             lost = field.lost(cells[key])
             lost = lost and f"CASE WHEN is_careful THEN coalesce({lost}, false) ELSE false END"
             by_majority = field.by_majority and self.context.guessing
-            columns.append(Column(self._name(key), field.type, value, lost, by_majority))
+            columns.append(Column(self._name(key), field.type, value, lost, as_text(cells[key]), by_majority))
         return reading(engine, rows, columns, from_text=True)
 
 
@@ -114,4 +113,4 @@ def _member(spellings: list[str]) -> str:
     for key in spellings[len(found) :]:
         pointer = literal("/" + key.replace("~", "~0").replace("/", "~1"))
         found.append(f"nullif(json_extract(odd, {pointer})::VARCHAR, 'null')::JSON")
-    return f"coalesce({', '.join(found)})" if found else "NULL::JSON"
+    return f"coalesce({', '.join(found)})" if len(found) > 1 else next(iter(found), "NULL::JSON")

@@ -71,7 +71,7 @@ class Shape:
         self.pending: Counter[str] = Counter()
         """Strings that `tally_texts` has yet to look at."""
         self.keeps_texts = True
-        self.has_infinity = False
+        self.has_infinity = self.has_exponents = False
 
     def child(self) -> Shape:
         return Shape(self.name, self.depth + 1)
@@ -149,7 +149,9 @@ class Shape:
     def _add_numbers(self, values: Sequence[Any]) -> None:
         # Numbers that differ only in their digits have the same size. Zeros and a leading 9 still matter.
         text = " ".join(map(str, values))
-        if "e" not in text.lower():
+        if "e" in text.lower():
+            self.has_exponents = True
+        else:
             text = text.translate(_ONES)
         for numeral, count in Counter(text.split()).items():
             number = Decimal(numeral)
@@ -173,6 +175,7 @@ class Shape:
             whole.texts += shape.texts
             whole.is_dictionary |= shape.is_dictionary
             whole.has_infinity |= shape.has_infinity
+            whole.has_exponents |= shape.has_exponents
         for key in dict.fromkeys(key for shape in shapes for key in shape.members):
             whole.members[key] = cls.merged([shape.members[key] for shape in shapes if key in shape.members])
         if items := [shape.items for shape in shapes if shape.items]:
