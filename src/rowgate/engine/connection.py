@@ -66,13 +66,18 @@ class Engine:
             SET enable_progress_bar_print = false;
             SET allowed_paths = [{", ".join(map(literal, files))}];
             SET allowed_directories = [{literal(scratch) if scratch else ""}];
-            SET allowed_configs = ['memory_limit'];
+            SET allowed_configs = ['memory_limit', 'disabled_optimizers'];
             SET enable_external_access = false;
             SET lock_configuration = true;
         """)
 
     def run(self, sql: str) -> list[tuple[Any, ...]]:
         return self._with_enough_memory(lambda: self._connection.execute(sql).fetchall())
+
+    def expect_columns(self, count: int) -> None:
+        """The engine's search for repeated expressions takes time by the square of their number."""
+        if count > 200:
+            self.run("SET disabled_optimizers = 'common_subexpressions'")
 
     def columns_of(self, sql: str) -> dict[str, Type]:
         """The names and types that a query would give, without running it."""
