@@ -73,9 +73,14 @@ def read_typed(
     if cells:
         sample = f"FROM ({rows}) LIMIT {sample_rows(len(cells))}" if context.guessing else rows
         columns |= typed_columns(engine, sample, rows, cells, needs, context)
-    fields = ", ".join(f"{quote(name)} := __rg_given_{n}" for n, name in enumerate(types))
+    fields = ", ".join(f"{quote(name)} := {_recorded(f'__rg_given_{n}', types[name])}" for n, name in enumerate(types))
     records = f"SELECT *, false AS {MALFORMED}, to_json(struct_pack({fields}))::VARCHAR AS {RECORD} FROM ({rows})"
     return reading(engine, records, [columns[n] for n in sorted(columns)], from_text=False, cheap_origin=cheap_origin)
+
+
+def _recorded(given: str, type: Type) -> str:
+    """A decimal goes without trailing zeros: a record must not change when its column gains a digit."""
+    return rf"regexp_replace({given}::VARCHAR, '\.0*$|(\.\d*[1-9])0*$', '\1')" if type.id == "decimal" else given
 
 
 def _satisfies(type: Type, need: Need) -> bool:
