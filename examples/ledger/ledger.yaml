@@ -91,3 +91,52 @@ steps:
     publish: out/${month}/accounts.csv
   - name: for review
     publish: {to: "out/${month}/swings.csv", where: is_anomaly}
+tests:
+  - name: January gives its known trial balance
+    source: tests/gl.csv
+    tables: &january
+      summary: [{line_count: 6, intercompany_debits: 500}]
+      journals: [{journal_id: J1, debits: 100}, {journal_id: J2, debits: 40.10}, {journal_id: J3, debits: 500}]
+      prior: [{account: '1200', activity: 150}, {account: '4000', activity: 100}]
+      entities: [{alias: UK, entity: Acme UK}, {alias: US, entity: Acme Inc}]
+      accounts: [{account: '1200', account_name: Receivables}, {account: '4000', account_name: Sales}]
+      rates: [{currency: GBP, usd_rate: 1.25}, {currency: USD, usd_rate: 1}]
+    expect:
+      status: published
+      flags: [[], [SWING]]
+      output: tests/accounts.csv
+  - name: an export that lost a journal pauses at the source
+    source: tests/gl.csv
+    tables:
+      <<: *january
+      summary: [{line_count: 8, intercompany_debits: 500}]
+      journals: [{journal_id: J1, debits: 100}, {journal_id: J4, debits: 7}]
+    expect:
+      status: paused
+      checks: {lines at source: failed, debits at source: failed, books_balance: not_run}
+  - name: a one-sided line of an unknown entity and account closes the gate
+    rows:
+      - &line {journal_id: J1, entity_code: FR, account: '9999', currency: USD, debit: 5, credit: 0, intercompany: false}
+    tables:
+      <<: *january
+      summary: [{line_count: 1, intercompany_debits: 3}]
+      journals: [{journal_id: J1, debits: 5}]
+    expect:
+      status: paused
+      checks:
+        expected_reduction: failed
+        known_entities: failed
+        known_accounts: failed
+        books_balance: failed
+        journals_balance: failed
+  - name: lines that break the contract are flagged
+    rows:
+      - {<<: *line, journal_id: null, account: null}
+      - {<<: *line, currency: US$, debit: -1, credit: -1}
+      - {<<: *line, debit: tbd, credit: tbd, intercompany: maybe}
+    tables: *january
+    expect:
+      flags:
+        - [JOURNAL_ID_REQUIRED, ACCOUNT_REQUIRED]
+        - [CURRENCY_FORMAT, DEBIT_RANGE, CREDIT_RANGE]
+        - [DEBIT_TYPE, CREDIT_TYPE, INTERCOMPANY_TYPE]

@@ -19,6 +19,7 @@ _PLAIN = {bool: "boolean", int: "integer", float: "number"}
 HINTS = {
     "allow": "How many rows or groups may break the check: a number, or a share such as 1%.",
     "allow_empty": "Publish even when there are no rows.",
+    "approved": "Gates that the test takes as approved, to reach the steps behind them.",
     "approved_by": "Who agreed to this threshold.",
     "approvers": "The only accounts that may approve a paused run.",
     "batch": "How many rows or seconds a stream gathers before it judges them.",
@@ -35,6 +36,7 @@ HINTS = {
     "grades": "Another name and other labels for the quality score.",
     "group": "One row for each group, with aggregates as its values.",
     "header_row": "The line of the header, counted from 1.",
+    "history": "The rows of earlier published runs, a day apart and oldest first, for usual().",
     "if_null": "What an unknown verdict counts as.",
     "lookup": "Adds columns from one of the tables.",
     "notify": "The recipients to alert.",

@@ -11,7 +11,7 @@ from rowgate.steps.figures import counted, spoken
 if TYPE_CHECKING:
     from rowgate.authoring.draft import Draft
     from rowgate.authoring.init import Start
-    from rowgate.authoring.init.profile import ColumnProfile
+    from rowgate.authoring.init.columns import ColumnProfile
     from rowgate.authoring.lint import LintReport
     from rowgate.authoring.testing.report import SuiteReport
 

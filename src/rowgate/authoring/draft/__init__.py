@@ -22,7 +22,7 @@ from rowgate.errors import Mistake, PipelineError, RowgateError
 from rowgate.evaluation import Arguments, engine_for, evaluate
 from rowgate.expressions import lockdown
 from rowgate.expressions.parsing import parse, to_sql
-from rowgate.results import Example
+from rowgate.results import Example, Result
 from rowgate.spec.document import Document, read_file
 from rowgate.spec.rules import Undrafted, mark_of
 from rowgate.spec.values import Expression
@@ -87,23 +87,29 @@ def _propose(prompt: Prompt, document: Document, server: Model, arguments: Argum
     proposal = Draft(name=prompt.name, kind=prompt.kind, prompt=prompt.words, replaces=old.text if old else None)
     with engine_for(document, arguments, scratch) as engine:
         flow = bind(with_sql(document), arguments, engine)
-        messages = asking.question(
-            prompt.rule, flow.leaving[_step_before(prompt, flow)], flow.scope.tables, flow.spec.vars
-        )
-        while proposal.sql is None and len(proposal.refused) < ATTEMPTS:
-            answer = server.ask(messages)[-_LONGEST_ANSWER:]
-            try:
-                sql = _on_one_line(asking.sql_in(answer))
-                bind(with_sql(document, prompt, sql), arguments, engine)
-                proposal.sql = sql
-            except (Mistake, PipelineError) as error:
-                # Binding sees names and types alone, so these words are safe to send back.
-                causes = error.mistakes if isinstance(error, PipelineError) else [error]
-                proposal.refused.append(" ".join(f"{one.cause} {one.fix}".strip() for one in causes))
-                messages += asking.correction(answer, proposal.refused[-1])
-    if proposal.sql is not None:
-        _try_out(proposal, with_sql(document, prompt, proposal.sql), arguments, scratch)
+    rows = flow.leaving[_step_before(prompt, flow)]
+    messages = asking.question(prompt.rule, rows, flow.scope.tables, flow.spec.vars)
+    while proposal.sql is None and len(proposal.refused) < ATTEMPTS:
+        answer = server.ask(messages)[-_LONGEST_ANSWER:]
+        try:
+            sql = _on_one_line(asking.sql_in(answer))
+            trial = with_sql(document, prompt, sql)
+            _describe(proposal, trial, evaluate(trial, arguments, scratch).result)
+            proposal.sql = sql
+        except RowgateError as error:
+            if not isinstance(error, Mistake | PipelineError):
+                evaluate(with_sql(document), arguments, scratch)  # Raises what is not the answer's fault.
+            proposal.refused.append(_without_rows(error))
+            messages += asking.correction(answer, proposal.refused[-1])
     return proposal
+
+
+def _without_rows(error: RowgateError) -> str:
+    """A mistake is made of names and types. Any other error comes from the data, and may quote it."""
+    if not isinstance(error, Mistake | PipelineError):
+        return "It cannot be worked out on this data."
+    mistakes = error.mistakes if isinstance(error, PipelineError) else [error]
+    return " ".join(f"{one.cause} {one.fix}".strip() for one in mistakes)
 
 
 def _step_before(prompt: Prompt, flow: Flow) -> str:
@@ -119,12 +125,7 @@ def _on_one_line(sql: str) -> str:
     return sql if sql.isprintable() and "--" not in sql and "/*" not in sql else to_sql(tree)
 
 
-def _try_out(proposal: Draft, document: Document, arguments: Arguments, scratch: Path) -> None:
-    try:
-        result = evaluate(document, arguments, scratch).result
-    except RowgateError as error:
-        proposal.effect = f"It could not be tried on the source: {error}"
-        return
+def _describe(proposal: Draft, document: Document, result: Result) -> None:
     proposal.examples = result.examples.get(proposal.name, [])
     if proposal.kind == "check":
         check = next(check for check in result.checks if check.name == proposal.name)

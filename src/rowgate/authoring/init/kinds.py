@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rowgate.authoring.init import names
 from rowgate.authoring.init.sampling import SAMPLE
@@ -13,6 +14,7 @@ from rowgate.engine.connection import Engine, Type
 from rowgate.engine.kinds import FLOATS, INTEGERS, TEXTS
 from rowgate.engine.sql import literal, quote
 from rowgate.sources.survey import Spelling, Tally, survey
+from rowgate.spec.places import SourceSpec
 
 _MOST = 0.95
 """The share of cells that make a column's type. The rest are what `_TYPE` flags are for."""
@@ -22,7 +24,8 @@ _GAPS = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "-", "\\N")
 class Kind(Struct, frozen=True):
     type: str | None
     date_format: str | None = None
-    decimal_comma: bool = False
+    decimal: str | None = None
+    """The mark, if the column has fractions."""
     doubt: str | None = None
     """Why the column is left as text, for a person to settle."""
 
@@ -41,11 +44,10 @@ def of_type(kind: Type) -> Kind:
     return Kind("timestamp" if kind.id.startswith("timestamp") else ours.get(kind.id))
 
 
-def of_texts(engine: Engine, columns: Sequence[str], mark: str | None) -> tuple[dict[str, Kind], list[str]]:
-    """By name, from the sample. Also the words that stand for a gap in typed columns and turn up in no other."""
-    if not columns:
-        return {}, []
-    cells = f"SELECT unnest({list(range(len(columns)))}) AS key, unnest([{', '.join(map(quote, columns))}]) AS cell"
+def of_texts(engine: Engine, columns: Sequence[str], options: SourceSpec) -> tuple[dict[str, Kind], SourceSpec]:
+    """By name, from the sample. The options gain the decimal mark, and words for a gap that no text column has."""
+    texts = ", ".join(f"{quote(name)}::VARCHAR" for name in columns)
+    cells = f"SELECT unnest({list(range(len(columns)))}) AS key, unnest([{texts}]) AS cell"
     engine.run(f"""CREATE OR REPLACE TEMP TABLE __rg_cells AS
         SELECT key, cell, count(*) AS weight FROM ({cells} FROM {SAMPLE}) WHERE trim(cell) <> '' GROUP BY ALL""")
     is_gap = f"""trim(cell) IN ({", ".join(map(literal, _GAPS))})"""
@@ -55,9 +57,12 @@ def of_texts(engine: Engine, columns: Sequence[str], mark: str | None) -> tuple[
         f"SELECT key FROM __rg_cells GROUP BY key HAVING count_if({wordy}) < 0.9 * count(*) OR count(*) < 50"
     )
     tallies = survey(engine, f"FROM __rg_cells WHERE NOT {is_gap}", {key for (key,) in close})
-    kinds = {name: _kind(name, tallies.get(key, []), mark) for key, name in enumerate(columns)}
+    kinds = {name: _kind(name, tallies.get(key, []), options.decimal) for key, name in enumerate(columns)}
     gaps = engine.run(f"SELECT trim(cell), list(key) FROM __rg_cells WHERE {is_gap} GROUP BY 1 ORDER BY 1")
-    return kinds, [word for word, keys in gaps if all(kinds[columns[key]] != TEXT for key in keys)]
+    nulls = [word for word, keys in gaps if all(kinds[columns[key]] != TEXT for key in keys)]
+    marks = {kind.decimal for kind in kinds.values()} - {None}
+    decimal = "," if marks == {","} else options.decimal
+    return kinds, replace(options, decimal=decimal, nulls=(*options.nulls, *nulls))
 
 
 def _kind(name: str, tally: Tally, mark: str | None) -> Kind:
@@ -96,7 +101,7 @@ def _number(name: str, numbers: Tally, all_are: bool, mark: str | None) -> Kind:
     is_money &= not names.ends_in(name, names.LABEL)
     fractions = _count([each for each in numbers if ((each.comma if comma else each.point) or (0, 0))[1]])
     whole = not fractions and not is_money and digits <= 18 and not any(each.currency for each in numbers)
-    return Kind("integer" if whole else "decimal", decimal_comma=comma)
+    return Kind("integer" if whole else "decimal", decimal=("," if comma else ".") if fractions else None)
 
 
 def _time(dates: Tally) -> Kind:

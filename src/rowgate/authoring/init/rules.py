@@ -11,8 +11,9 @@ from decimal import Decimal
 
 from rowgate.authoring.convert.dialect import identifier
 from rowgate.authoring.init import names
+from rowgate.authoring.init.columns import STRAYS, ColumnProfile
 from rowgate.authoring.init.kinds import Kind
-from rowgate.authoring.init.profile import STRAYS, ColumnProfile, Profile
+from rowgate.authoring.init.profile import Profile
 from rowgate.expressions.functions import flag_name
 
 _FEW = 20
@@ -92,9 +93,8 @@ def _range(column: ColumnProfile, low: float, high: float) -> dict[str, object]:
     # One wild value in the file itself must not set the limit.
     reach = min(max(abs(float(column.min)), abs(float(column.max))), 20 * max(abs(low), abs(high)) or math.inf)
     limit = _round_up(room * reach) if 0 < reach < 1e30 else None
-    is_counter = column.trend > 0.98 and column.distinct > 0.9 * column.filled and column.type == "integer"
     signed = low < 0 or (column.filled < _FEW and names.mentions(column.name, names.MONEY))
-    return {"min": (limit and -limit) if signed else 0, "max": None if is_counter else limit}
+    return {"min": (limit and -limit) if signed else 0, "max": None if column.counts_up else limit}
 
 
 def _round_up(number: float) -> int:
@@ -121,7 +121,7 @@ def _for_text(column: ColumnProfile) -> Iterator[dict[str, object]]:
     if column.format and (not hints or names.mentions(column.name, hints) or column.distinct >= 12):
         yield {"format": column.format}
     if _is_closed_set(column):
-        yield {"values": list(column.values)}
+        yield {"values": _without_slips(column.values)}
     if column.shape and column.distinct >= _FEW and (pattern := _pattern(column, column.shape)):
         yield {"pattern": pattern}
 
@@ -134,6 +134,13 @@ def _is_closed_set(column: ColumnProfile) -> bool:
     is_short = all(len(value) <= 40 for value in column.values)
     enough = column.filled >= max(_ROWS_PER_VALUE * len(counts), 2 * _FEW)
     return len(counts) > 1 and enough and is_short and not is_open and unseen <= 2 * STRAYS * column.filled
+
+
+def _without_slips(counts: dict[str, int]) -> list[str]:
+    """A rare `PAID` beside a common `paid` is what the rule is for."""
+    usual = {value.strip().lower(): value for value in sorted(counts, key=counts.__getitem__)}
+    rare = 5 * STRAYS * sum(counts.values())
+    return [value for value, count in counts.items() if count > rare or usual[value.strip().lower()] == value]
 
 
 def _pattern(column: ColumnProfile, shape: str) -> str | None:

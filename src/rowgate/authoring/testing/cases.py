@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 
+from rowgate.authoring.binding import every_gate
 from rowgate.errors import Mistake, Place, RowgateError, suggest
 from rowgate.expressions.functions import flag_name
 from rowgate.spec.pipeline import RESERVED_CHECKS, RESERVED_FLAGS, Expectation, PipelineSpec, TestCase
@@ -44,6 +45,7 @@ def mistakes_in_case(case: TestCase, spec: PipelineSpec) -> Iterator[Mistake]:
         fix = "Add `status`, `flags`, `checks`, `notified` or `output`."
         yield Mistake("This test expects nothing, so it cannot fail.", fix, expect.at)
     yield from _unknown("table", case.tables, spec.tables, case.at)
+    yield from _unknown("gate", case.approved, sorted(every_gate(spec)), case.at)
     yield from _unknown("check", expect.checks, [*checks_of(spec), *unlisted_checks(spec)], expect.at)
     yield from _unknown("recipient", expect.notified or (), spec.recipients, expect.at)
     try:

@@ -34,7 +34,7 @@ class Edge(Struct, frozen=True):
 def edges_of(spec: PipelineSpec, needs: Needs, row: Mapping[str, Any]) -> Iterator[Edge]:
     """`row` is a sound one, with its names in lower case."""
     declared = {name.lower(): column for name, column in spec.columns.items()}
-    keys = {ours.lower() for s in spec.steps if isinstance(s, LookupStep) for ours, _ in s.lookup.pairs(s.lookup.match)}
+    keys = lookup_keys(spec)
     for name, value in row.items():
         column, need = declared.get(name, ColumnSpec()), needs.get((name,))
         yield Edge((name,), None, "is null")
@@ -45,13 +45,18 @@ def edges_of(spec: PipelineSpec, needs: Needs, row: Mapping[str, Any]) -> Iterat
             yield Edge((name,), "tbd", "has the wrong type")
         if column.references or name in keys:
             yield Edge((name,), _stranger(value), "is an unknown key")
-        if column.values or column.pattern or column.format:
+        elif column.values or column.pattern or column.format:
             yield Edge((name,), _stranger(value), "is not allowed")
         yield from _range(name, column)
     for path, limit in _thresholds(spec):
         step = _step(limit, isinstance(value_at(row, path), int))
         if path[0] in row:
             yield from (Edge(path, value, f"is {value}") for value in (limit - step, limit, limit + step))
+
+
+def lookup_keys(spec: PipelineSpec) -> set[str]:
+    lookups = [step.lookup for step in spec.steps if isinstance(step, LookupStep)]
+    return {ours.lower() for lookup in lookups for ours, _ in lookup.pairs(lookup.match)}
 
 
 def value_at(value: Any, path: Path) -> Any:

@@ -17,6 +17,7 @@ from rowgate.spec.document import Document
 from rowgate.spec.places import SourceSpec
 from rowgate.steps.needs import needs_of
 
+_FIRED = ("failed", "bypassed")
 _REMARK = "Generated. Each case expects what the pipeline did at the time: read them, and mend any rule that is wrong."
 
 
@@ -48,20 +49,26 @@ def _cases(rig: Rig, taken: set[str]) -> Iterator[dict[str, Any]]:
     if any(column.unique for column in spec.columns.values()):
         variations["a row comes twice"] = [row, row]
     ordinary = try_rows(rig, row, tables=tables)
+    # One row fails a check on volume or a control total whatever is in it, and the steps behind are to be tried too.
+    anyway = [check for check in ordinary.result.checks if check.status in _FIRED]
+    approved = list(dict.fromkeys(check.gate for check in anyway if check.gate))
+    setting = {"tables": _as_written(tables), "approved": approved}
     for name, rows in variations.items():
         if name not in taken:
-            case = {"name": name, "rows": [Inline(one) for one in rows]}
-            expect = _expectation(try_rows(rig, *rows, tables=tables), ordinary)
-            yield case | ({"tables": _as_written(tables)} if tables else {}) | {"expect": Inline(expect)}
+            outcome = try_rows(rig, *rows, tables=tables, approved=approved)
+            yield {
+                "name": name,
+                "rows": [Inline(one) for one in rows],
+                **{key: value for key, value in setting.items() if value},
+                "expect": Inline(_expectation(outcome, {check.name for check in anyway})),
+            }
 
 
-def _expectation(outcome: Outcome, ordinary: Outcome) -> dict[str, object]:
-    """One row fails a check on volume whatever is in it, so only the checks that this edge makes fail are kept."""
+def _expectation(outcome: Outcome, fail_anyway: set[str]) -> dict[str, object]:
     if outcome.error:
         return {"status": "error"}
-    anyway = {check.name for check in ordinary.result.checks if check.status == "failed"}
-    failed = {c.name: c.status for c in outcome.result.checks if c.status == "failed" and c.name not in anyway}
-    return {"flags": outcome.record_flags} | ({"checks": failed} if failed else {})
+    fired = {c.name: c.status for c in outcome.result.checks if c.status in _FIRED and c.name not in fail_anyway}
+    return {"flags": outcome.record_flags} | ({"checks": fired} if fired else {})
 
 
 def _as_written(tables: Mapping[str, Any]) -> dict[str, Inline]:

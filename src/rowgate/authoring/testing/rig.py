@@ -64,12 +64,13 @@ class Rig:
         self._plans: dict[Hashable, tuple[Flow, Trace]] = {}
 
     def run(self, case: TestCase, keep: str | None = None) -> Outcome:
-        """`keep` names a publish step whose rows are wanted. Only a fault in `previous` is raised."""
+        """`keep` names a publish step whose rows are wanted. Only a fault in an earlier run is raised."""
         spec, variables = self.document.spec, settle_vars(self.document.spec.vars, case.vars)
         now = settle_clock(case.now, spec.timezone.text) if case.now else self._now
         arguments = Arguments(source=Input("the test's rows", (), spec.source), vars=variables, now=now)
-        if case.previous is not None:
-            arguments = replace(arguments, history=self._history(case, case.previous, arguments))
+        earlier = [*case.history, *([] if case.previous is None else [case.previous])]
+        runs = tuple(self._past(case, data, arguments, days) for days, data in enumerate(reversed(earlier), 1))
+        arguments = replace(arguments, history=History(runs), opened=frozenset(case.approved))
         kept = [self._destination(keep)] if keep else []
         data = case.rows if case.rows is not None else case.source or spec.source
         try:
@@ -110,13 +111,13 @@ class Rig:
             self._inputs[lines, like] = Input("the test's rows", (InputFile(path, "rows"),), _for_cells(like))
         return self._inputs[lines, like]
 
-    def _history(self, case: TestCase, data: Data, arguments: Arguments) -> History:
-        """The run of the day before counts as published, whatever its gates would have said."""
-        then = replace(arguments, now=arguments.now - timedelta(days=1), opened=every_gate(self.document.spec))
+    def _past(self, case: TestCase, data: Data, arguments: Arguments, days_ago: int) -> Past:
+        """It counts as published, whatever its gates would have said."""
+        then = replace(arguments, now=arguments.now - timedelta(days_ago), opened=every_gate(self.document.spec))
         try:
-            return History((Past(then.now, self._evaluate(case, data, then, [])[0].metrics),))
+            return Past(then.now, self._evaluate(case, data, then, [])[0].metrics)
         except RowgateError as error:
-            raise RowgateError(f"The `previous` run failed: {error}") from None
+            raise RowgateError(f"The test's earlier run failed: {error}") from None
 
     def _destination(self, step: str) -> Destination:
         path = str(self.scratch / f"published-{next(self._numbers)}.parquet")
@@ -129,8 +130,7 @@ class Rig:
     ) -> tuple[Evaluation, _Trial]:
         spec, variables = self.document.spec, arguments.vars
         tables = {name: self.locate(case.tables.get(name, own), own, variables) for name, own in spec.tables.items()}
-        plain = not isinstance(data, SourceSpec) and _for_cells(spec.source) == SourceSpec()
-        rows = data if plain and not isinstance(data, SourceSpec) else None
+        rows = data if isinstance(data, tuple) and _for_cells(spec.source) == SourceSpec() else None
         source = arguments.source if rows is not None else self.locate(data, spec.source, variables)
         arguments = replace(arguments, source=source, tables=tables)
         engine = self.engine_for(source, *tables.values())
@@ -173,6 +173,7 @@ class _Trial(Evaluator):
     ) -> None:
         super().__init__(document, arguments, engine, kept)
         self._reusing, self._traced, self._writes = engine, traced, bool(kept)
+        self.takes_shortcuts = bool(arguments.source.files)  # They are for large files, and rest on their values.
         self._setting = to_json([arguments.vars, arguments.now, arguments.history, traced])
 
     def use(self, tables: Mapping[str, Columns], plans: dict[Hashable, tuple[Flow, Trace]]) -> None:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
 from rowgate import sources
-from rowgate.authoring.testing.edges import number_in
+from rowgate.authoring.binding import every_gate
+from rowgate.authoring.testing.edges import lookup_keys, number_in
 from rowgate.authoring.testing.rig import Outcome, Rig
-from rowgate.engine.sql import quote
+from rowgate.engine.sql import literal, quote
 from rowgate.errors import RowgateError
 from rowgate.sources.contract import ITEM, RAW, Need, Needs, Use
 from rowgate.spec.pipeline import Expectation, TestCase
@@ -33,8 +34,10 @@ _OF_FORMAT = {
 _OF_TYPE = {"text": "x", "varchar": "x", "boolean": False, "date": "2025-01-15", "timestamp": "2025-01-15 12:00:00"}
 
 
-def try_rows(rig: Rig, *rows: Row, tables: Mapping[str, Any] = {}) -> Outcome:
-    return rig.run(TestCase(name="", rows=rows, tables=dict(tables), expect=Expectation(flags=())))
+def try_rows(rig: Rig, *rows: Row, tables: Mapping[str, Any] = {}, approved: Collection[str] | None = None) -> Outcome:
+    """By default no gate stops them."""
+    gates = tuple(every_gate(rig.document.spec) if approved is None else approved)
+    return rig.run(TestCase(name="", rows=rows, tables=dict(tables), approved=gates, expect=Expectation(flags=())))
 
 
 def sound_row(rig: Rig, needs: Needs) -> tuple[Row, Mapping[str, Any]]:
@@ -89,14 +92,17 @@ def _named_parts(value: Any, path: tuple[str, ...], needs: Needs) -> Any:
 
 
 def _disguised(rig: Rig, row: Row, made_up: Row) -> Row:
-    """The file is shared more widely than the data, so a real value stays only where the verdicts depend on it."""
+    """The file is shared more widely than the data, so a real value stays only where the pipeline depends on it."""
 
     def verdicts(row: Row) -> object:
         outcome = try_rows(rig, row)
         return outcome.error, outcome.record_flags, [(check.name, check.status) for check in outcome.result.checks]
 
     before, stand_ins = verdicts(row), {name.lower(): value for name, value in made_up.items()}
+    rules = " ".join(expression.text for expression in rig.document.expressions)
     for name, value in row.items():
+        if name.lower() in lookup_keys(rig.document.spec) or (isinstance(value, str) and literal(value) in rules):
+            continue
         stand_in = stand_ins.get(name.lower(), "x")
         stand_in = Decimal(f"{stand_in}.00") if isinstance(value, Decimal) and type(stand_in) is int else stand_in
         if stand_in != value and verdicts(row | {name: stand_in}) == before:

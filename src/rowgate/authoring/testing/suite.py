@@ -67,7 +67,7 @@ def _try(case: TestCase, rig: Rig, fired: set[tuple[str, str]], send_alerts: boo
         outcome = rig.run(case, expectations.step_to_keep(case, spec))
         result = outcome.result
         fired |= {("rule", name) for name, count in result.flags.items() if count}
-        fired |= {("check", check.name) for check in result.checks if check.status == "failed"}
+        fired |= {("check", check.name) for check in result.checks if check.status in ("failed", "bypassed")}
         notified = alerts.recipients_for(spec, result)
         failures += map(str.rstrip, expectations.unmet(case, outcome, rig))
         # A case about flags often closes a gate by the way, and nobody needs a message for each of those.
