@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 Type = DuckDBPyType
 T = TypeVar("T")
 
+_LONG_STATEMENT = 150_000
+
 
 class QueryError(RowgateError):
     """DuckDB refused a query. Callers add which rule or step it came from."""
@@ -46,6 +48,7 @@ class Engine:
         """`scratch` is a private folder for spills and working files. `files` may be read or written."""
         self.timezone, self.scratch = timezone, scratch
         self.limits = limits or Limits.of_machine()
+        self._plans_hastily = False
         self._connection = duckdb.connect(
             config={
                 "autoinstall_known_extensions": False,
@@ -72,6 +75,7 @@ class Engine:
         """)
 
     def run(self, sql: str) -> list[tuple[Any, ...]]:
+        self._suit_optimizer_to(sql)
         return self._with_enough_memory(lambda: self._connection.execute(sql).fetchall())
 
     def expect_columns(self, count: int) -> None:
@@ -105,6 +109,12 @@ class Engine:
         """The share of the running query that is done. Safe to call from another thread."""
         percent = self._connection.query_progress()
         return percent / 100 if percent >= 0 else None
+
+    def _suit_optimizer_to(self, sql: str) -> None:
+        """The search for common subexpressions takes quadratic time, which thousands of columns or rules would feel."""
+        if len(sql) > _LONG_STATEMENT and not self._plans_hastily:
+            self._connection.execute("SET disabled_optimizers = 'common_subexpressions'")
+            self._plans_hastily = True
 
     def _with_enough_memory(self, query: Callable[[], T]) -> T:
         """The limit starts low, which keeps memory flat. A few queries cannot spill, and get more."""

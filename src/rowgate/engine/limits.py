@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from rowgate.errors import RowgateError
 
+CONTROL_GROUP = Path("/sys/fs/cgroup")
 _UNITS = {"": 1, "k": 1000, "m": 1000**2, "g": 1000**3, "t": 1000**4}
 _PER_THREAD = 175_000_000
 _OUTSIDE_ENGINE = 250_000_000
@@ -51,7 +52,7 @@ def _count(text: str | None) -> int | None:
 
 def _control_group(*names: str) -> list[int]:
     """The numbers in a container's limit files; none where there is no limit."""
-    paths = [Path("/sys/fs/cgroup", name) for name in names]
+    paths = [CONTROL_GROUP / name for name in names]
     words = [word for path in paths if path.exists() for word in path.read_text().split()]
     return [int(word) for word in words] if all(word.isdecimal() for word in words) else []
 

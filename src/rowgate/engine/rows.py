@@ -41,6 +41,8 @@ class Rows(Struct, frozen=True, kw_only=True):
     inherited: str | None = None
     """A hidden list of the flags that came with the source."""
     inherited_error: str | None = None
+    any_flag: str | None = None
+    """A hidden column that says whether any of the above is raised, so that this is worked out once."""
     malformed: str | None = None
     """A hidden column that marks the records which could not be parsed."""
     in_order: bool = True
@@ -52,7 +54,8 @@ class Rows(Struct, frozen=True, kw_only=True):
     """False once a source column was dropped or replaced, which `raw_record` would undo."""
 
     def but(self, **changes: Any) -> Rows:
-        return msgspec.structs.replace(self, **changes)
+        stale = {"any_flag": None} if changes.keys() & {"flags", "undecided", "inherited"} else {}
+        return msgspec.structs.replace(self, **stale | changes)
 
     def adding(self, plan: Plan, values: Mapping[str, str], together: tuple[str, ...] = ()) -> Rows:
         """The same rows with more columns, given as SQL by name."""

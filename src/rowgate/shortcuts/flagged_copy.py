@@ -33,7 +33,7 @@ def write_flagged_copy(source: Path, flagged: Path, target: Path, names: Sequenc
 
 def _by_group(flagged: Path, sizes: Sequence[int]) -> Iterator[tuple[int, int, pa.Table]]:
     file = pq.ParquetFile(flagged)
-    batches, waiting, first = file.iter_batches(use_threads=False), file.schema_arrow.empty_table(), 0
+    batches, waiting, first = file.iter_batches(use_threads=False), pa.Table.from_batches([], file.schema_arrow), 0
     for size in sizes:
         while (not waiting or waiting[0][-1].as_py() < first + size) and (batch := next(batches, None)):
             waiting = pa.concat_tables([waiting, pa.table(batch)])

@@ -20,6 +20,8 @@ from rowgate.spec.values import Expression, Spelled
 from rowgate.steps import offenders
 from rowgate.steps.flow import Flow
 
+_DECIDED = {"pass": "IS true", "fail": "IS NOT false"}
+
 
 class Rule(Struct, frozen=True):
     name: str
@@ -38,6 +40,10 @@ class Verdict(Struct, frozen=True):
     column: str
     reads: tuple[Column, ...]
 
+    @property
+    def raised(self) -> str:
+        return quote(self.column) if self.rule.if_null else f"({quote(self.column)} IS true)"
+
 
 def plan_flag(step: FlagStep, rows: Rows, flow: Flow) -> Rows:
     rules = []
@@ -50,9 +56,7 @@ def plan_flag(step: FlagStep, rows: Rows, flow: Flow) -> Rows:
                 if_null = rule.if_null or step.if_null
                 rules.append(Rule(name, parse(expression), expression, rule.where, if_null, is_error, not rule.when))
     judged, verdicts = judge_rows(rules, rows, flow)
-    flags = [
-        Flag(verdict.rule.name, f"({quote(verdict.column)} IS TRUE)", verdict.rule.is_error) for verdict in verdicts
-    ]
+    flags = [Flag(verdict.rule.name, verdict.raised, verdict.rule.is_error) for verdict in verdicts]
     flagged = with_undecided(judged.but(flags=(*rows.flags, *flags)), verdicts, flow)
     report_flags(flow, rows, flagged, [rule.name for rule in rules])
     offenders.watch(flow, flagged, offences(flagged, verdicts), among=grading.is_flagged(flagged))
@@ -71,7 +75,7 @@ def judge_rows(rules: Sequence[Rule], rows: Rows, flow: Flow) -> tuple[Rows, lis
             rows, reads = binder.rows, (*bound.reads, *(where.reads if where else ()))
             sql = f"(NOT {bound.sql})" if rule.negated else bound.sql
             sql = f"({where.sql} AND {sql})" if where else sql
-            sql = f"coalesce({sql}, {rule.if_null == 'fail'})" if rule.if_null else sql
+            sql = f"({sql} {_DECIDED[rule.if_null]})" if rule.if_null else sql
             if silent := rows.unreadable_in(reads) or (rows.malformed and quote(rows.malformed)):
                 sql = f"(NOT {silent} AND {sql})"
             verdicts.append(Verdict(rule, flow.scope.hidden("rule"), reads))
@@ -81,7 +85,7 @@ def judge_rows(rules: Sequence[Rule], rows: Rows, flow: Flow) -> tuple[Rows, lis
 
 def with_undecided(rows: Rows, verdicts: Sequence[Verdict], flow: Flow) -> Rows:
     unknown = {v.rule.name: f"({quote(v.column)} IS NULL)" for v in verdicts if not v.rule.if_null}
-    rows = rows.but(undecided=(*rows.undecided, *unknown.values()))
+    rows = with_any_flag(rows.but(undecided=(*rows.undecided, *unknown.values())), flow)
     among = grading.is_flagged(rows)
     counts = {name: flow.plan.count(rows.stage, condition, among) for name, condition in unknown.items()}
 
@@ -92,11 +96,18 @@ def with_undecided(rows: Rows, verdicts: Sequence[Verdict], flow: Flow) -> Rows:
     return rows
 
 
+def with_any_flag(rows: Rows, flow: Flow) -> Rows:
+    if len(grading.all_flags(rows)) < 2:
+        return rows
+    name = flow.scope.hidden("flagged")
+    return rows.adding(flow.plan, {name: grading.is_flagged(rows)}).but(any_flag=name)
+
+
 def offences(rows: Rows, verdicts: Sequence[Verdict]) -> list[offenders.Offence]:
     def shown(*chosen: Verdict) -> dict[str, str]:
         return offenders.shown_columns(rows, [column.name for verdict in chosen for column in verdict.reads])
 
-    found = [offenders.Offence(v.rule.name, f"({quote(v.column)} IS TRUE)", shown(v)) for v in verdicts]
+    found = [offenders.Offence(v.rule.name, v.raised, shown(v)) for v in verdicts]
     if open_ended := [verdict for verdict in verdicts if not verdict.rule.if_null]:
         unknown = any_true(f"{quote(verdict.column)} IS NULL" for verdict in open_ended)
         found.append(offenders.Offence(grading.UNDECIDED, unknown, shown(*open_ended)))

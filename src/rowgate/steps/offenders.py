@@ -49,8 +49,8 @@ def watch(flow: Flow, rows: Rows, offences: Sequence[Offence], among: str | None
 
     def conclude(measured: Measured, result: Result) -> None:
         for offence, sample in zip(offences, samples, strict=True):
-            for file, row, *cells in measured.get(sample) or []:
-                values = dict(zip(offence.shown, cells, strict=True))
+            for _, file, row, *cells in (found for found in measured.get(sample) or [] if found[0]):
+                values = {label: cell and cell[:_WIDTH] for label, cell in zip(offence.shown, cells, strict=True)}
                 result.examples.setdefault(offence.name, []).append(Example(values, file, row and int(row)))
 
     flow.report(conclude)
@@ -61,10 +61,11 @@ def _sample(offence: Offence, rows: Rows, flow: Flow) -> str:
     origin = [ORDER, FILE, ROW] if flow.cheap_origin and rows.are_records else ["0", "NULL", "NULL"]
     values = [*origin, *offence.shown.values()]
     packed = f"struct_pack({', '.join(f'v{n} := {sql}' for n, sql in enumerate(values))})"
-    where = f"FILTER (WHERE {offence.condition})"
-    found = f"min({packed}, {_KEPT}) {where}" if flow.is_small else f"[min({packed}) {where}]"
-    texts = ", ".join(f"left(CAST(one.v{n} AS VARCHAR), {_WIDTH})" for n in range(1, len(values)))
-    return f"[[{texts}] FOR one IN {found} IF one IS NOT NULL]"
+    # Not a FILTER: each of those takes memory and time for the inputs of all the other aggregates.
+    offender = f"CASE WHEN {offence.condition} THEN {packed} END"
+    found = f"min({offender}, {_KEPT})" if flow.is_small else f"[min({offender})]"
+    texts = ", ".join(f"CAST(one.v{n} AS VARCHAR)" for n in range(len(values)))
+    return f"list_transform({found}, lambda one: [{texts}])"
 
 
 def failure_columns(rows: Rows, failed: str) -> str:

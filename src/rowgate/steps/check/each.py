@@ -45,10 +45,10 @@ def plan_each_row(checks: Sequence[Check], rows: Rows, flow: Flow) -> dict[str, 
                 ungrouped.append((check, bound, quote(column), looked_at))
                 shown = offenders.shown_columns(rows, [read.name for read in reads])
                 shared.append(offenders.Offence(check.name, _offends(check, quote(column)), shown))
+    among = flow.scope.hidden("offends")
     if values:
-        rows = rows.adding(flow.plan, values)
-        offenders.watch(flow, rows, shared)
-    among = offenders.any_of(shared)
+        rows = rows.adding(flow.plan, values).adding(flow.plan, {among: offenders.any_of(shared)})
+        offenders.watch(flow, rows, shared, among)
     for check, bound, column, looked_at in ungrouped:
         judges[check.name] = _counting(check, rows, column, looked_at, among, "row", bound, flow)
     return judges
