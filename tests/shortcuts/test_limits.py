@@ -26,11 +26,7 @@ def test_a_cap_leaves_room_for_python_and_is_never_raised(monkeypatch):
     "files",
     [
         {"cpu.max": "50000 100000", "memory.max": "300000000"},
-        {
-            "cpu/cpu.cfs_quota_us": "50000",
-            "cpu/cpu.cfs_period_us": "100000",
-            "memory/memory.limit_in_bytes": "300000000",
-        },
+        {"cpu/cpu.cfs_quota_us": "5", "cpu/cpu.cfs_period_us": "10", "memory/memory.limit_in_bytes": "300000000"},
     ],
 )
 def test_a_containers_limits_are_respected(job, monkeypatch, files):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -22,6 +24,7 @@ COMMANDS = {
     "show": "gates",
     "approve": "gates",
     "reject": "gates",
+    "review": "review",
     "alerts": "gates",
     "audit": "audit",
     "report": "report",
@@ -88,4 +91,7 @@ def cli() -> None:
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    # Start-up makes many objects and frees none: collecting them, then and at exit, is a fifth of a small run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     cli(prog_name="rowgate")
