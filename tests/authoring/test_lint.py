@@ -43,7 +43,7 @@ def test_every_mistake_comes_with_its_line_and_nothing_is_written(job):
         (7, "error", "Cannot parse"),
         (8, "error", "`amount`"),
         (9, "error", "`len`"),
-        (10, "error", "DATE"),
+        (10, "error", "day + day"),
         (11, "error", "draft"),
         (12, "error", "input"),
     )
