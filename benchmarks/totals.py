@@ -1,4 +1,4 @@
-"""What totals cost on 10M ledger lines, and how the run compares with the same SQL by hand: python benchmarks/totals.py"""
+"""What totals cost on 10M ledger lines, beside the same SQL by hand: python benchmarks/totals.py"""
 
 import json
 import statistics
