@@ -8,10 +8,13 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
+
 from rowgate import run as running
 from rowgate.errors import PipelineError, RowgateError
 from rowgate.expressions import lockdown
 from rowgate.spec.document import Document, read_dict, read_file
+from rowgate.spec.values import Name
 
 if TYPE_CHECKING:
     from threading import Event
@@ -20,11 +23,12 @@ if TYPE_CHECKING:
     from rowgate.audit.commands import Export
     from rowgate.audit.verify import Verification
     from rowgate.authoring.testing.report import SuiteReport
-    from rowgate.evaluation import Watcher
+    from rowgate.evaluation import EngineName, Watcher
     from rowgate.frames import Checked, Frame
     from rowgate.ledger.records import Run
     from rowgate.pages.report import Report
     from rowgate.results import Result, Status
+    from rowgate.review import Review
     from rowgate.stream.status import Streamed
 
 
@@ -46,12 +50,16 @@ def _with_mistakes_in_columns(document: Document, error: PipelineError) -> Pipel
     ]
     if document.spec.source.location and not any(text == "-" or ":" in text or "$" in text for text in locations):
         try:
-            running.run(document, dry_run=True)
+            running.run(_in_a_known_zone(document), dry_run=True)
         except PipelineError as fuller:
             return PipelineError([*error.mistakes, *fuller.mistakes])
         except RowgateError:
             pass
     return error
+
+
+def _in_a_known_zone(document: Document) -> Document:
+    return replace(document, spec=replace(document.spec, timezone=Name("UTC")))
 
 
 class Pipeline:
@@ -66,10 +74,13 @@ class Pipeline:
         now: datetime | str | None = None,
         dry_run: bool = False,
         watch: Watcher | None = None,
+        engine: EngineName = "duckdb",
     ) -> Result:
         """What `rowgate run` does. A closed gate is a result with the status `paused`, not an exception."""
         location = None if source is None else str(source)
-        return running.run(self.document, source=location, vars=vars, now=now, dry_run=dry_run, watch=watch)
+        return running.run(
+            self.document, source=location, vars=vars, now=now, dry_run=dry_run, watch=watch, engine=engine
+        )
 
     def stream(
         self,
@@ -115,6 +126,13 @@ class Pipeline:
 
         self.document, added = add_cases(self.document) if generate else (self.document, [])
         return run_tests(self.document, send_alerts=send_alerts, junit=junit, generated=added)
+
+    @property
+    def review(self) -> Review:
+        """The queue of quarantined rows: list, fix, release, dismiss, merge, export and apply."""
+        from rowgate.review import Review
+
+        return Review(self.document)
 
     def runs(self, *, status: Status | None = None, limit: int = 20) -> list[Run]:
         """Recorded runs, newest first."""

@@ -15,6 +15,9 @@ from rowgate.gates.holding import held_arguments, let_go
 from rowgate.gates.pinned import Pinned
 from rowgate.ledger.records import Decision, Run, account
 from rowgate.ledger.store import Ledger, ledger_of
+from rowgate.quarantine import filling
+from rowgate.quarantine.log import correctors_of
+from rowgate.quarantine.store import Store
 from rowgate.run import carry_out
 from rowgate.secrets import redact
 from rowgate.spec.document import Document
@@ -82,6 +85,8 @@ def reject(today: Document, run_id: str, reason: str, *, actor: str | None = Non
                     run, status="rejected", decisions=[*run.decisions, decision], undelivered=False, error=None
                 )
                 ledger.save(run, "rejection", decision.by, decision.reason)
+                filling.forget(ledger, run.series, [run.run], run.review_scope)
+            Store(ledger, run.series).sweep()
             let_go(ledger.home, run.run)
             delivery.recover(ledger, today)
         return run
@@ -97,7 +102,8 @@ def objection_to(ledger: Ledger, spec: PipelineSpec, run: Run, actor: str) -> Re
     """Why this person may not approve this paused run, if there is a reason. `spec` is the pipeline as it was."""
     approvers = approvers_of(spec, run.gate)
     if approvers is not None:
-        others = [name for name in approvers if name not in (run.started_by, *run.corrected_by)]
+        correctors = [*run.corrected_by, *correctors_of(ledger, run.run)]
+        others = [name for name in approvers if name not in (run.started_by, *correctors)]
         ask = f"Ask {' or '.join(others)}." if others else "Nobody else is listed: add an approver and run again."
         if actor not in approvers:
             return Refusal(f"`{actor}` is not one of the approvers of `{run.gate}`.", ask)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
+from typing import Literal
 from zoneinfo import ZoneInfo
 
 from msgspec import Struct
@@ -38,6 +39,8 @@ from rowgate.steps import plan_steps
 from rowgate.steps.emptiness import has_readable_row, with_null_columns
 from rowgate.steps.flow import Flow
 from rowgate.steps.needs import needs_of
+from rowgate.steps.review.contract import Decisions, Intake
+from rowgate.steps.review.reviewer import Reviewer
 from rowgate.steps.source import GuessedWrong
 from rowgate.steps.tables import load_table
 
@@ -46,6 +49,8 @@ Watcher = Callable[[Callable[[], float | None]], None]
 
 Reader = Callable[[Needs, bool], Reading]
 """Reads the source for the given needs: from a sample, or thoroughly."""
+
+EngineName = Literal["duckdb", "spark"]
 
 _SMALL_BYTES = 16_000_000
 
@@ -62,6 +67,10 @@ class Arguments(Struct, frozen=True, kw_only=True):
     """Gates that a person has approved."""
     kept: Kept | None = None
     """For an appending run or a batch: the types that it must keep to."""
+    review: Decisions | None = None
+    """What stewards have decided about quarantined rows. Without it, the review queue is left out altogether."""
+    engine: EngineName = "duckdb"
+    """Where the rows are worked on. It changes no verdict, but an approval should not bring them to one machine."""
 
 
 class Evaluation(Struct, frozen=True):
@@ -70,6 +79,8 @@ class Evaluation(Struct, frozen=True):
     metrics: dict[str, Metric]
     """What later runs will need for `previous()` and `usual()`."""
     learned: Kept | None = None
+    intake: Intake | None = None
+    """For the review queue."""
 
 
 def uses_history(document: Document) -> bool:
@@ -113,6 +124,7 @@ def engine_for(
     document: Document, arguments: Arguments, scratch: Path | None, outputs: Sequence[Destination] = ()
 ) -> Engine:
     files = [file.path for source in (arguments.source, *arguments.tables.values()) for file in source.files]
+    files += [arguments.review.file] if arguments.review and arguments.review.file else []
     return Engine(
         timezone=document.spec.timezone.text, scratch=scratch, files=[*files, *(one.staged for one in outputs)]
     )
@@ -135,6 +147,8 @@ class Evaluator:
         destinations: Sequence[Destination] = (),
         wants_failures: bool = False,
     ) -> None:
+        if arguments.review and arguments.review.resumes:
+            document = arguments.review.resumes.remainder(document)
         self._document, self._arguments, self._engine = document, arguments, engine
         self._destinations = {destination.target.step: destination for destination in destinations}
         self._wants_failures = wants_failures
@@ -146,17 +160,11 @@ class Evaluator:
     def evaluate(self, read: Reader) -> Evaluation:
         """Types guessed from a sample are verified during the one scan. On a miss the source is surveyed in full."""
         try:
-            with suppress(GuessedWrong):
-                try:
-                    self.plan(self._read(read, thorough=False))
-                    return self._conclude(self._measure())
-                except (QueryError, PipelineError) as error:
-                    self._raise_unless_a_guess_could_be_the_cause(error)
-            return self._evaluate_thoroughly(read)
+            return self._on_a_guess(read) or self._thoroughly(read)
         except RowgateError as error:
-            raise (
-                PipelineError(self._mistakes) if self._mistakes and not isinstance(error, PipelineError) else error
-            ) from None
+            if self._mistakes and not isinstance(error, PipelineError):  # They may well be its cause.
+                raise PipelineError(self._mistakes) from None
+            raise
 
     def plan(self, reading: Reading) -> Flow:
         """Binds every step to the columns that the source has, and raises all the mistakes there are."""
@@ -176,30 +184,48 @@ class Evaluator:
         self._as_stored = read(self.needs["source"], thorough)
         return self._as_stored
 
-    def _raise_unless_a_guess_could_be_the_cause(self, error: QueryError | PipelineError) -> None:
-        if isinstance(error, QueryError):
-            return raise_if_not_the_datas_fault(error, self._engine, self._destinations.values())
-        if self._mistakes:
-            raise error
+    def _on_a_guess(self, read: Reader) -> Evaluation | None:
+        """None if it fails in a way that a wrong guess could explain."""
+        try:
+            with suppress(GuessedWrong, QueryError), self._blaming_the_machine():
+                self.plan(self._read(read, thorough=False))
+                return self._conclude(self._measure())
+        except PipelineError:
+            if self._mistakes:
+                raise
         return None
 
-    def _evaluate_thoroughly(self, read: Reader) -> Evaluation:
+    def _thoroughly(self, read: Reader) -> Evaluation:
         try:
-            self.plan(self._read(read, thorough=True))
-            try:
-                return self._conclude(self._measure())
-            except QueryError as error:
-                raise_if_not_the_datas_fault(error, self._engine, self._destinations.values())
-            evaluation = self._conclude(OneByOne(self.flow))
-            if evaluation.result.status == "published":
-                self.flow.plan.execute(self._engine, [], self.flow.plan.writes)
-            return evaluation
+            with self._blaming_the_machine():
+                self.plan(self._read(read, thorough=True))
+                with suppress(QueryError), self._blaming_the_machine():
+                    return self._conclude(self._measure())
+                return self._step_by_step()
         except QueryError as error:
-            raise_if_not_the_datas_fault(error, self._engine, self._destinations.values())
             raise DataError("The run failed on this data.", "Nothing was published.", detail=error.cause) from None
 
+    def _step_by_step(self) -> Evaluation:
+        """The error may be one check's alone, or lie behind a closed gate."""
+        evaluation = self._conclude(OneByOne(self.flow))
+        if evaluation.result.status == "published":
+            self.flow.plan.execute(self._engine, [], self.flow.plan.writes)
+        return evaluation
+
+    @contextmanager
+    def _blaming_the_machine(self) -> Iterator[None]:
+        """Too little memory or a full disk is not worth another try."""
+        try:
+            yield
+        except QueryError as error:
+            raise_if_not_the_datas_fault(error, self._engine, self._destinations.values())
+            raise
+
+    def _new_plan(self, reading: Reading) -> Plan:
+        return Plan()
+
     def _planned(self, reading: Reading) -> Flow:
-        spec, arguments, plan = self._document.spec, self._arguments, Plan()
+        spec, arguments, plan = self._document.spec, self._arguments, self._new_plan(reading)
         if self._tables is None:
             self._tables = {
                 name.lower(): load_table(self._engine, name, table, self.needs[name.lower()])
@@ -215,10 +241,12 @@ class Evaluator:
             now=arguments.now,
             grades=spec.grades,
             tables=dict(self._tables),
+            typed={name.lower() for name, column in spec.columns.items() if column.type},
             numbers=itertools.count(),
             rewrites=Rewrites(self._engine, file) if self.takes_shortcuts and not is_small else None,
         )
-        flow = Flow(
+        review = arguments.review
+        self.flow = flow = Flow(
             spec=spec,
             engine=self._engine,
             scope=scope,
@@ -228,6 +256,7 @@ class Evaluator:
             parquet_file=file,
             wants_failures=self._wants_failures,
             keeper=self._keeper,
+            reviewer=Reviewer(review, reading, self.needs["source"], self._engine) if review else None,
         )
         if self._keeper:
             self._keeper.settle(reading)
@@ -245,4 +274,6 @@ class Evaluator:
         )
         self.reached = judge(self.flow, measured, result, arguments.opened)
         metrics = self.flow.scope.memory.metrics(measured) if result.status == "published" else {}
-        return Evaluation(result, metrics, self._keeper.learned if self._keeper else None)
+        reviewer, is_written = self.flow.reviewer, not isinstance(measured, OneByOne)
+        intake = reviewer.conclude(result, self.flow, is_written=is_written) if reviewer else None
+        return Evaluation(result, metrics, self._keeper.learned if self._keeper else None, intake)

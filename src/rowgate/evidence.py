@@ -99,6 +99,7 @@ def write_failures(ledger: Ledger, today: Document, run: Run, path: Path, *, exp
     from rowgate.destinations.base import Target
     from rowgate.gates.fingerprints import Witness
     from rowgate.gates.holding import confirm_held, held_arguments, same_bytes
+    from rowgate.quarantine import filling
     from rowgate.run import gather, recall
     from rowgate.spec.places import DestinationSpec
     from rowgate.spec.values import Template
@@ -113,7 +114,10 @@ def write_failures(ledger: Ledger, today: Document, run: Run, path: Path, *, exp
         elif run.inputs and run.inputs[0].location != "-":
             arguments = gather(document, pinned.location(run.inputs[0].location), variables, run.now, scratch)
             history = recall(ledger, document, run.pipeline, [], before=run.started_at)
-            arguments = replace(arguments, history=history, opened=run.opened)
+            review = run.review and filling.for_a_look(
+                ledger, run.series, run.pipeline, scratch, bool(run.review_scope)
+            )
+            arguments = replace(arguments, history=history, opened=run.opened, review=review)
         else:
             raise RowgateError(f"The rows of run {run.run} were not kept, and cannot be read again.", again)
         spec = DestinationSpec(to=Template(str(path)))

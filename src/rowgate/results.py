@@ -21,6 +21,14 @@ class RowCounts(Struct):
     quarantined: int = 0
 
 
+class ReviewCounts(Struct):
+    waiting: int = 0
+    """Rows that the run left in the review queue, behind a closed gate too."""
+    corrected: int = 0
+    released: int = 0
+    dismissed: int = 0
+
+
 class Example(Struct):
     """An offending row or group. It holds row values, so it never goes into an alert or the ledger."""
 
@@ -104,6 +112,7 @@ class Result(Struct, kw_only=True):
     steps: list[StepResult] = []
     outputs: list[Output] = []
     """What was written or, in a dry run, what would be. Empty for a paused run."""
+    review: ReviewCounts | None = None
     notes: list[str] = []
     examples: dict[str, list[Example]] = {}
     """A few offending rows, by the name of the flag or check."""

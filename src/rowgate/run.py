@@ -12,14 +12,15 @@ from msgspec.structs import replace
 from rowgate import alerts, connectors, destinations, evaluation, sources
 from rowgate.destinations.base import Destination
 from rowgate.errors import PipelineError, RowgateError
-from rowgate.evaluation import Arguments, Evaluation, Watcher
+from rowgate.evaluation import Arguments, EngineName, Evaluation, Watcher
 from rowgate.gates.attempt import Attempt
 from rowgate.gates.fingerprints import Witness, fingerprint, inputs_of
 from rowgate.gates.holding import confirm_held, hold
 from rowgate.gates.signals import terminable
 from rowgate.history import RUNS_REMEMBERED, History
 from rowgate.ledger.records import Run, digest
-from rowgate.ledger.store import Ledger, ledger_of
+from rowgate.ledger.store import Ledger, ledger_of, series_of
+from rowgate.quarantine import filling
 from rowgate.results import Result, to_json
 from rowgate.secrets import in_expressions, redact
 from rowgate.sources.contract import Input
@@ -37,15 +38,17 @@ def run(
     dry_run: bool = False,
     watch: Watcher | None = None,
     actor: str | None = None,
+    engine: EngineName = "duckdb",
 ) -> Result:
     """Runs the pipeline. A failure is recorded and alerted, and then raised. `actor` is a signed-in user."""
+    evaluate_on(engine)
     if dry_run:
-        return rehearse(document, source, settle_vars(document.spec.vars, vars), now, watch)
+        return rehearse(document, source, settle_vars(document.spec.vars, vars), now, watch, engine)
     with alerts.unrecorded(document, document.spec.vars):
         ledger = ledger_of(document)
     with ledger, Attempt.first(ledger, document, actor).underway() as attempt:
         attempt.use_vars(settle_vars(document.spec.vars, vars))
-        arguments = gather(document, source, attempt.vars, now, attempt.scratch)
+        arguments = replace(gather(document, source, attempt.vars, now, attempt.scratch), engine=engine)
         planned = plan(document, arguments, attempt.run.run, attempt.scratch, source)
         arguments = replace(arguments, history=recall(ledger, document, attempt.run.pipeline, planned))
         origin = ledger.home.portable(redact(whereabouts(document, source, attempt.vars)))
@@ -76,14 +79,20 @@ def carry_out(
     run.now, run.source = arguments.now, arguments.source.label
     attempt.open(planned)
     appends = run.batch is not None or any(destination.appends for destination in planned)
+    if not arguments.review:
+        scope = filling.scope_of(attempt.ledger, run, appends=appends)
+        review = filling.decisions_for(attempt.ledger, run.series, scope, attempt.scratch, appends=appends)
+        arguments, run.review_scope = replace(arguments, review=review), scope if appends else None
     if appends:
         from rowgate import appending
 
+        run.replaces = filling.with_their_merges(attempt.ledger, run.replaces)
         arguments = appending.keep_types(attempt, arguments, planned)
     with Witness(arguments) as witness:
-        verdict = (evaluate or evaluation.evaluate)(
+        verdict = (evaluate or evaluate_on(arguments.engine))(
             attempt.document, arguments, attempt.scratch, destinations=planned, watch=watch
         )
+    run.corrected_by = verdict.intake.editors if verdict.intake else []
     if resumed:
         confirm_held(run, witness.records(origin))
     else:
@@ -108,6 +117,7 @@ def rehearse(
     variables: Mapping[str, Scalar],
     now: datetime | str | None,
     watch: Watcher | None,
+    engine: EngineName = "duckdb",
 ) -> Result:
     """A dry run: the same verdict, with nothing published, sent or recorded."""
     with terminable(), tempfile.TemporaryDirectory(prefix="rowgate-") as folder:
@@ -116,15 +126,29 @@ def rehearse(
         with ledger_of(document, create=False) as ledger:
             planned = plan(document, arguments, "dry-run", scratch, source)
             history = recall(ledger, document, name, planned)
-            if any(destination.appends for destination in planned):
+            appends = any(destination.appends for destination in planned)
+            arguments = replace(
+                arguments, review=filling.for_a_look(ledger, series_of(document), name, scratch, appends)
+            )
+            if appends:
                 from rowgate import appending
 
                 is_piped = whereabouts(document, source, variables) == "-"
                 arguments = appending.rehearse(ledger, document, name, arguments, planned, scratch, is_piped=is_piped)
                 if not arguments.source.files:
                     return replace(appending.nothing_new(ledger, name, arguments), dry_run=True)
-        verdict = evaluation.evaluate(document, replace(arguments, history=history), scratch, watch=watch)
+        verdict = evaluate_on(engine)(document, replace(arguments, history=history), scratch, watch=watch)
     return replace(verdict.result, pipeline=name, dry_run=True)
+
+
+def evaluate_on(engine: EngineName) -> Callable[..., Evaluation]:
+    if engine == "spark":
+        from rowgate import spark
+
+        return spark.evaluate
+    if engine != "duckdb":
+        raise RowgateError(f"There is no engine `{engine}`.", "Choose duckdb or spark.")
+    return evaluation.evaluate
 
 
 def gather(

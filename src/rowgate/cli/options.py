@@ -7,7 +7,7 @@ import os
 import click
 
 
-def _pairs(_: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+def pairs(_: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
     for value in (value for value in values if "=" not in value):
         raise click.BadParameter(f"`{value}` needs an equals sign, as in name=value.", param=option)
     return {name.strip(): text for name, _, text in (value.partition("=") for value in values)}
@@ -26,7 +26,7 @@ def _set_limit(_: click.Context, option: click.Parameter, value: str | None) -> 
 pipeline = click.argument("pipeline")
 as_json = click.option("--json", "as_json", is_flag=True, callback=_remember_json, help="Print the result as JSON.")
 variables = click.option(
-    "--var", "variables", multiple=True, metavar="NAME=VALUE", callback=_pairs, help="Set one of the pipeline's vars."
+    "--var", "variables", multiple=True, metavar="NAME=VALUE", callback=pairs, help="Set one of the pipeline's vars."
 )
 memory = click.option(
     "--memory", metavar="SIZE", expose_value=False, callback=_set_limit, help="Spill to disk beyond this, such as 1GB."

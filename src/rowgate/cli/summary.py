@@ -49,6 +49,9 @@ def _headline(terminal: Terminal, result: Result) -> None:
         rows = result.rows
         quarantined = f", {rows.quarantined:,} quarantined" if rows.quarantined else ""
         terminal.line(f"{counted(rows.read, 'row')} read from {result.source}, {rows.flagged:,} flagged{quarantined}")
+    taken_up = {word: getattr(result.review, word, 0) for word in ("corrected", "released", "dismissed")}
+    if any(taken_up.values()):
+        terminal.line("In review:", ", ".join(f"{count:,} {word}" for word, count in taken_up.items() if count))
     for note in [*result.notes, *filter(None, [result.error])]:
         terminal.line(terminal.style(note, "yellow"))
 
@@ -192,6 +195,10 @@ def _next(terminal: Terminal, result: Result, pipeline: str, again: str) -> None
         ]
     elif result.status == "published" and (result.rows.flagged or result.examples):
         advice = [["See every flagged row", failures]]
+    if result.review and result.review.waiting and result.status in ("published", "paused"):
+        advice.insert(
+            0, [f"Review {counted(result.review.waiting, 'quarantined row')}", f"rowgate review list {pipeline}"]
+        )
     if "UNDECIDED" in result.flags:
         advice.append(["Decide unknown rows", "add `if_null: pass` or `if_null: fail` to the rule"])
     if advice:

@@ -37,6 +37,14 @@ def write_workbook(parquet: Path, xlsx: Path) -> None:
                 sheet.add([_values(column) for column in batch.columns])
 
 
+def write_text(sheet: Any, row: int, column: int, text: str, format: object = None) -> None:
+    if text.startswith("<r>") and text.endswith("</r>"):
+        # The library would put this into the sheet as markup. As two runs of text, it is escaped.
+        sheet.write_rich_string(row, column, text[:1], text[1:2], text[2:], *filter(None, [format]))
+    else:
+        sheet.write_string(row, column, text, format)
+
+
 def _values(column: pyarrow.Array) -> list[Any]:
     if getattr(column.type, "unit", None) == "ns" or column.type == pyarrow.float32():
         texts = column.cast("string")
@@ -83,11 +91,7 @@ class _Sheet:
                 f"`{self.names[column]}` of row {self.row:,} is over the {_MOST_CHARACTERS:,} characters of a cell.",
                 _ANOTHER_FORMAT,
             )
-        if text.startswith("<r>") and text.endswith("</r>"):
-            # The library would put this into the sheet as markup. As two runs of text, it is escaped.
-            self.sheet.write_rich_string(self.row, column, text[:1], text[1:2], text[2:])
-        else:
-            self.sheet.write_string(self.row, column, text, format)
+        write_text(self.sheet, self.row, column, text, format)
 
     def _exact(self, column: int, value: int | Decimal) -> None:
         digits = format(Decimal(value), "f")

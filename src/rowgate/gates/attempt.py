@@ -21,6 +21,8 @@ from rowgate.history import Past
 from rowgate.ledger.home import file_errors
 from rowgate.ledger.records import Run, account, digest, new_run_id
 from rowgate.ledger.store import Ledger, series_of
+from rowgate.quarantine import filling
+from rowgate.quarantine.store import Store
 from rowgate.secrets import redact, redact_pipeline, redact_vars, told
 from rowgate.spec.document import Document
 from rowgate.spec.values import Scalar
@@ -122,6 +124,7 @@ class Attempt:
                 self.run = delivery.deliver(ledger, run, lambda target: staged[target.step])
                 self._promised = self.run.undelivered
                 superseded.append(run.run)
+            Store(ledger, run.series).sweep()
             for ended in superseded:
                 let_go(ledger.home, ended)
         if self.run.undelivered:
@@ -149,8 +152,14 @@ class Attempt:
                 stale = replace(other, status="superseded", superseded_by=run.run)
                 ledger.save(stale, "supersession", run.started_by, f"Run {run.run} has the same source and vars.")
             if run.status == "published":
-                ledger.remember(run, Past(run.now or run.started_at, evaluation.metrics, exception=bool(run.opened)))
+                if not (
+                    evaluation.intake and evaluation.intake.decisions.resumes
+                ):  # A few late rows are no day's data.
+                    past = Past(run.now or run.started_at, evaluation.metrics, exception=bool(run.opened))
+                    ledger.remember(run, past)
                 delivery.promise(ledger, run)
+            if evaluation.intake:
+                filling.fill(ledger, run, evaluation.intake, [other.run for other in older])
             alerts.enqueue(ledger, self.document, run, already=self._paused)
             for hook in self.with_decision:
                 hook(run)

@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rowgate.errors import RowgateError
-from rowgate.evaluation import Arguments
+from rowgate.evaluation import Arguments, EngineName
 from rowgate.gates.fingerprints import changed, fingerprint, inputs_of
 from rowgate.history import History
 from rowgate.kept import Kept
@@ -21,6 +21,7 @@ from rowgate.ledger.records import InputRecord, Run, digest
 from rowgate.results import to_json
 from rowgate.sources.contract import Input
 from rowgate.spec.values import Scalar
+from rowgate.steps.review.contract import Decisions
 
 _MANIFEST = "arguments.json"
 
@@ -34,6 +35,8 @@ class _Held(Struct, frozen=True):
     history: History
     version: int = 1
     kept: Kept | None = None
+    engine: EngineName = "duckdb"
+    review: Decisions | None = None
 
 
 def hold(home: Home, run: Run, arguments: Arguments, scratch: Path) -> str:
@@ -52,7 +55,11 @@ def hold(home: Home, run: Run, arguments: Arguments, scratch: Path) -> str:
             files.append(replace(file, path=Path(copy.name)))
         kept[record.table] = replace(one, files=tuple(files), options=replace(one.options, location=None))
     tables = {name: kept[name] for name in arguments.tables}
-    manifest = to_json(_Held(kept[None], tables, arguments.now, arguments.history, kept=arguments.kept)).encode()
+    if (review := arguments.review) and review.file:
+        home.write(folder / review.file.name, review.file.read_bytes(), durable=True)
+        review = replace(review, file=Path(review.file.name))
+    held = _Held(kept[None], tables, arguments.now, arguments.history, kept=arguments.kept, review=review, engine=arguments.engine)
+    manifest = to_json(held).encode()
     home.write(folder / _MANIFEST, manifest, durable=True)
     sync(home.held)
     return digest(manifest)
@@ -74,9 +81,17 @@ def held_arguments(home: Home, run: Run, variables: Mapping[str, Scalar]) -> Arg
         now=held.now,
         history=held.history,
         kept=held.kept,
+        engine=held.engine,
+        review=held.review,
         opened=run.opened,
     )
     if not all(file.path.exists() for one in inputs_of(arguments).values() for file in one.files):
+        raise _tampered(run)
+    if (
+        (review := held.review)
+        and review.file
+        and not (review.file.exists() and fingerprint(review.file) == review.fingerprint)
+    ):
         raise _tampered(run)
     return arguments
 

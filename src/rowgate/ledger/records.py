@@ -93,6 +93,10 @@ class Run(Result, kw_only=True):
     targets: list[TargetRecord] = []
     slot: str | None = None
     """A newer run in the same slot supersedes this one while it is paused. None is never superseded."""
+    merges: list[str] = []
+    """The runs whose reviewed rows it brings back."""
+    review_scope: str | None = None
+    """For an appending run: what its rows' ids are made with, shared with the paused runs that it stands in for."""
     corrected_by: list[str] = []
     """Who corrected its rows. Like whoever started it, they may not approve it."""
     decisions: list[Decision] = []

@@ -90,6 +90,37 @@ MIGRATIONS: list[str] = [
         PRIMARY KEY (series, recipient, kind)
     );
 
+    -- The review queue's files in order, and the share of one step of one run in each.
+    CREATE TABLE review_files (
+        number INTEGER PRIMARY KEY,
+        series TEXT NOT NULL,
+        file TEXT NOT NULL,
+        rows INTEGER NOT NULL
+    );
+    CREATE TABLE review_parts (
+        number INTEGER PRIMARY KEY,
+        id INTEGER NOT NULL UNIQUE,
+        series TEXT NOT NULL,
+        slot TEXT NOT NULL,
+        origin TEXT NOT NULL,
+        file TEXT,
+        record TEXT NOT NULL
+    );
+    CREATE INDEX review_parts_by_origin ON review_parts (series, origin);
+    CREATE INDEX review_parts_by_file ON review_parts (file, series);
+
+    -- The file of each series' decisions. `parts` lists those that they cite.
+    CREATE TABLE review_decisions (
+        series TEXT PRIMARY KEY,
+        file TEXT,
+        fingerprint TEXT NOT NULL,
+        version INTEGER NOT NULL,
+        parts TEXT NOT NULL
+    );
+
+    -- The runs that appended another's reviewed rows.
+    CREATE TABLE review_merges (origin TEXT NOT NULL, run TEXT NOT NULL);
+
     CREATE TABLE outbox (
         number INTEGER PRIMARY KEY AUTOINCREMENT,
         series TEXT NOT NULL,

@@ -66,7 +66,11 @@ class Ledger(Database):
                 self.log(run.series, action, run.started_by, run=run.run, details=details)
 
     def remember(self, run: Run, past: Past) -> None:
-        """Adds a published run to what `previous()` and `usual()` see."""
+        """Adds a published run to what `previous()` and `usual()` see. A merge takes the place of its run."""
+        merged = "pipeline = ? AND run IN (SELECT value FROM json_each(?)) RETURNING 1"
+        values = run.run, to_json(past), run.pipeline, to_json(run.merges)
+        if run.merges and self.rows(f"UPDATE history SET run = ?, past = ? WHERE {merged}", *values):
+            return
         number = 1 + self.value("SELECT coalesce(max(number), 0) FROM history WHERE pipeline = ?", run.pipeline)
         self.rows("INSERT INTO history VALUES (?, ?, ?, ?, ?)", run.pipeline, number, run.run, stamp(), to_json(past))
         self.rows("DELETE FROM history WHERE pipeline = ? AND number <= ?", run.pipeline, number - RUNS_REMEMBERED)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from msgspec import Struct
 
@@ -13,13 +14,14 @@ from rowgate.destinations.base import Destination
 from rowgate.engine.connection import Engine
 from rowgate.engine.plan import Measure, Measured, Plan
 from rowgate.engine.rows import Rows
-from rowgate.errors import Mistake, Place
+from rowgate.errors import Mistake, Place, RowgateError
 from rowgate.expressions.binding import Scope
 from rowgate.results import Result
 from rowgate.spec.pipeline import PipelineSpec
 
 if TYPE_CHECKING:
     from rowgate.kept.keeper import Keeper
+    from rowgate.steps.review.reviewer import Reviewer
 
 Conclude = Callable[[Measured, Result], None]
 
@@ -44,6 +46,10 @@ class Failure(Struct, frozen=True):
     """If set, they count only when this check failed."""
 
 
+class Impassable(Exception):
+    """The run is bound to end at this step, so there is nothing further to plan."""
+
+
 class Flow(Struct, kw_only=True):
     spec: PipelineSpec
     engine: Engine
@@ -56,10 +62,12 @@ class Flow(Struct, kw_only=True):
     wants_examples: bool = True
     wants_failures: bool = False
     keeper: Keeper | None = None
+    reviewer: Reviewer | None = None
     at: Place = Place()
     findings: list[Finding] = []
     failures: list[Failure] = []
     mistakes: list[Mistake] = []
+    unmade: set[str] = set()
     leaving: dict[str, Rows] = {}
     """The rows that each step passes on, by its name."""
     quarantined: dict[str, Rows] = {}
@@ -78,15 +86,31 @@ class Flow(Struct, kw_only=True):
     def gate(self, conclude: Conclude) -> None:
         self.findings.append(Finding(self.step, self.at, conclude, is_gate=True))
 
+    def fail_on_reaching(self, error: RowgateError) -> NoReturn:
+        """For a fault found while planning. An earlier gate may yet close, or an earlier step prove to be the cause."""
+
+        def conclude(_: Measured, __: Result) -> None:
+            raise error
+
+        self.report(conclude)
+        raise Impassable
+
     def measure_now(self, stage: str, sql: str) -> Any:
         """For a step whose columns depend on the data. It costs a scan of its own."""
         measure = Measure(stage, sql)
         return self.plan.execute(self.engine, [measure])[measure]
 
     @contextmanager
-    def noting_mistakes(self) -> Iterator[None]:
-        """Planning goes on past a mistake, so that all of them are reported at once."""
+    def noting_mistakes(self, in_step: bool = False, making: Iterable[str] = ()) -> Iterator[None]:
+        """Planning goes on past a mistake, so that all of them are reported at once.
+
+        `making` names the columns that will then be missing, for which nothing later is to be blamed.
+        """
         try:
             yield
         except Mistake as mistake:
-            self.mistakes.append(mistake)
+            missing = {name.lower() for name in re.findall(r"no column (?:or field )?`(.+?)`", mistake.cause)}
+            if not (missing and missing <= self.unmade):
+                where = f"In step `{self.step}`: " if in_step else ""
+                self.mistakes.append(type(mistake)(where + mistake.cause, mistake.fix, mistake.at))
+            self.unmade |= {name.lower() for name in making}

@@ -35,23 +35,30 @@ def plan_publish(step: PublishStep, rows: Rows, flow: Flow) -> Rows:
 
 
 def plan_quarantine(step: QuarantineStep, rows: Rows, flow: Flow) -> Rows:
-    spec, goes = step.quarantine, grading.is_flagged(rows)
+    spec, narrowed, reviewer = step.quarantine, "", flow.reviewer
     if spec.where:
         binder = Binder(flow.scope, rows)
-        goes += f" AND {binder.condition(parse(spec.where), spec.where).sql} IS NOT false"
+        narrowed = f" AND {binder.condition(parse(spec.where), spec.where).sql} IS NOT false"
         rows = binder.rows
-    mark = flow.scope.hidden("goes")
+    is_decided = bool(reviewer and reviewer.has_decisions(rows))
+    goes, mark = grading.is_flagged(rows) + narrowed, flow.scope.hidden("goes")
+    if reviewer and is_decided:
+        rows, goes = reviewer.overrule(rows, narrowed, flow)
     rows = rows.adding(flow.plan, {mark: goes})
     flow.quarantined[step.name] = held = rows.where(flow.plan, mark)
     count = flow.plan.count(rows.stage, mark)
     _write(flow, spec, held, with_raw=True)
+    if reviewer:
+        reviewer.queue(rows, mark, flow)
 
     def conclude(measured: Measured, result: Result) -> None:
         result.rows.quarantined += measured[count]
 
     flow.report(conclude)
     rest = rows.where(flow.plan, f"NOT {mark}")
-    return rest if spec.where else rest.but(flags=_lowered(rest), undecided=(), inherited=None, inherited_error=None)
+    if spec.where or is_decided:
+        return rest
+    return rest.but(flags=_lowered(rest), undecided=(), inherited=None, inherited_error=None)
 
 
 def _lowered(rows: Rows) -> tuple[Flag, ...]:
@@ -97,6 +104,8 @@ def _write(flow: Flow, spec: DestinationSpec, rows: Rows, with_raw: bool) -> Non
             types = {output_name(column, added): column.type for column in rows.columns.values()}
             sql = flow.keeper.conform(step, sql, types, list(added), destination.label)
         flow.plan.writes.append(as_copy(flow, rows, destination, added) or destination.write(sql))
+    elif flow.reviewer and flow.reviewer.decisions.resumes:
+        return  # It had these rows before they were reviewed.
     count = flow.plan.count(rows.stage)
     renamed = [column for column in rows.columns.values() if output_name(column, added) != column.name]
 

@@ -7,12 +7,13 @@ import duckdb
 from rowgate.engine.plan import Measured
 from rowgate.engine.rows import Column, Flag, Rows
 from rowgate.engine.sql import quote
+from rowgate.errors import Mistake
 from rowgate.expressions import grading, naming
 from rowgate.expressions.functions import flag_name
 from rowgate.results import Result, StepResult
 from rowgate.sources.contract import FILE, MALFORMED, ORDER, RAW, RECORD, ROW, Reading
 from rowgate.steps import contract, inheritance, offenders
-from rowgate.steps.flag import Rule, judge_rows, offences, report_flags
+from rowgate.steps.flag import Rule, judge_rows, offences, report_flags, with_any_flag
 from rowgate.steps.flow import Flow
 from rowgate.steps.gates import require_rows
 
@@ -28,7 +29,9 @@ def plan_source(reading: Reading, flow: Flow) -> Rows:
     flow.scope.probe.hidden |= ORIGIN
     rows = _rows_read(reading, flow)
     _count_rows(rows, reading, flow)
-    rows = inheritance.adopt(rows, flow)
+    _doubt_conditions(reading, rows, flow)
+    rows = inheritance.adopt(flow.reviewer.meet(rows, flow) if flow.reviewer else rows, flow)
+    rows = flow.reviewer.correct(rows, flow) if flow.reviewer else rows
     flow.scope.tables["source"] = rows
     rows = _with_contract(rows, flow)
     require_rows(flow, rows, "The source has no readable row.", rows.malformed and f"NOT {quote(rows.malformed)}")
@@ -74,12 +77,35 @@ def _count_rows(rows: Rows, reading: Reading, flow: Flow) -> None:
     flow.report(conclude)
 
 
+def _doubt_conditions(reading: Reading, rows: Rows, flow: Flow) -> None:
+    """`flag: {BIG: amount}` is a slip in the pipeline, and must not turn every amount into an unreadable cell."""
+    for column in reading.columns:
+        is_declared = flow.keeper or column.name.lower() in flow.scope.typed
+        if column.type.id == "boolean" and column.unreadable and not is_declared:
+            _refuse_if_mostly_unreadable(column.name, column.unreadable, rows, flow)
+
+
+def _refuse_if_mostly_unreadable(name: str, mark: str, rows: Rows, flow: Flow) -> None:
+    unreadable = flow.plan.count(rows.stage, quote(mark))
+    readable = flow.plan.measure(rows.stage, f"count({quote(name)})")
+
+    def conclude(measured: Measured, _: Result) -> None:
+        if measured[unreadable] > measured[readable]:
+            fix = f"Compare it with something, as in `{name} > 0`, or declare its `type` under `columns`."
+            raise Mistake(
+                f"`{name}` is used as true or false, and most of its values are neither.", fix, flow.spec.source.at
+            )
+
+    flow.report(conclude)
+
+
 def _with_contract(rows: Rows, flow: Flow) -> Rows:
     """Flags stand in the order of the file: each declared column's type, then its other keys."""
     declared = {name.lower(): spec for name, spec in flow.spec.columns.items()}
     rules: dict[str, list[Rule]] = {}
     for name, spec in flow.spec.columns.items():
         with flow.noting_mistakes():
+            contract.refuse_paths(name, spec, rows)
             rules[name.lower()] = list(contract.rules_of(spec, naming.find(rows, name, spec.at), flow))
     judged, verdicts = judge_rows([rule for some in rules.values() for rule in some], rows, flow)
     raised = {id(verdict.rule): quote(verdict.column) for verdict in verdicts}
@@ -92,7 +118,7 @@ def _with_contract(rows: Rows, flow: Flow) -> Rows:
         flags += [Flag(r.name, raised[id(r)], r.is_error) for r in rules.get(key, []) if id(r) in raised]
         listed += [name] if key in declared and declared[key].type and rows.columns[key].unreadable else []
         listed += [rule.name for rule in rules.get(key, [])]
-    flagged = judged.but(flags=tuple(flags))
+    flagged = with_any_flag(judged.but(flags=tuple(flags)), flow)
     unread = [flag for flag in flags if flag.mark]
     report_flags(
         flow, rows.but(inherited=None, undecided=()), flagged, listed, [f.name for f in unread if f.name not in listed]

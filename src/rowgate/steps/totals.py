@@ -16,6 +16,7 @@ from rowgate.spec.steps import ChangingStep
 from rowgate.steps import tying
 from rowgate.steps.figures import counted, figure, limits_of, spoken
 from rowgate.steps.flow import Flow
+from rowgate.steps.review.contract import IS_DISMISSED
 
 
 class Total(Struct, frozen=True):
@@ -24,6 +25,8 @@ class Total(Struct, frozen=True):
     overall: Measure
     unreadable: Measure | None
     figures: tying.Figures
+    lost: str | None
+    """SQL for the rows that `unreadable` counts."""
 
 
 class Totals:
@@ -32,13 +35,22 @@ class Totals:
         self._last: dict[str, Total | None] = {}
 
     def at_source(self, rows: Rows) -> None:
-        flow, ties = self._flow, {}
+        """A control is for the source as it came. Only where part of that was unreadable does review have a say."""
+        flow, reviewer = self._flow, self._flow.reviewer
+        as_read = reviewer.uncorrected or rows if reviewer else rows
+        totals: dict[str, Total | None] = {}
+        ties, reviewed = {}, {}
         for name, spec in flow.spec.totals.items():
             with flow.noting_mistakes():
-                self._last[name] = total = _measure(spec, rows, flow)
-                if spec.control:
-                    ties[name] = tying.tie(name, total.figures, tying.control(spec, rows, flow), flow)
-        totals = dict(self._last)
+                self._last[name] = corrected = _measure(spec, rows, flow)
+                totals[name] = total = corrected if as_read is rows else _measure(spec, as_read, flow)
+                if spec.control and not (reviewer and reviewer.decisions.resumes):
+                    control = tying.control(spec, rows, flow)
+                    ties[name] = tying.tie(name, total.figures, control, flow)
+                    if reviewer and reviewer.has_decisions(rows):
+                        unsettled = f"({corrected.lost or 'false'} AND NOT {IS_DISMISSED})"
+                        tie = tying.tie(name, corrected.figures, control, flow, expected_to_hold=False)
+                        reviewed[name] = corrected, flow.plan.count(rows.stage, unsettled), tie
 
         def conclude(measured: Measured, result: Result) -> None:
             stage = _stage("source", totals, measured)
@@ -49,9 +61,19 @@ class Totals:
                 failed = _differs(name, tie, stage.controls[name], stage, measured) or unread
                 message = _in_words(name, stage, stage.controls[name], "the control is")
                 message += f" {counted(unread, 'row')} could not be read." if unread else ""
-                result.checks.append(self._check(name, stage, stage.controls[name], message, bool(failed)))
+                judged = stage
+                if unread and name in reviewed and not measured[reviewed[name][1]]:
+                    judged = _stage("source", {name: reviewed[name][0]}, measured)
+                    failed = _differs(name, reviewed[name][2], stage.controls[name], judged, measured)
+                    stage.reasons |= {} if failed else {name: "Rows that could not be read were reviewed."}
+                    message = f"With {counted(unread, 'unreadable row')} reviewed, "
+                    message += _in_words(name, judged, stage.controls[name], "the control is")
+                result.checks.append(self._check(name, judged, stage.controls[name], message, bool(failed)))
             result.totals.append(stage)
+            if as_read is not rows:
+                result.totals.append(_corrections(_stage("corrections", corrected_totals, measured), stage))
 
+        corrected_totals = dict(self._last)
         if totals:
             flow.gate(conclude)
 
@@ -66,6 +88,18 @@ class Totals:
             if total and (earlier := before[name])
         }
 
+        with_dismissed = {}
+        if whole := flow.reviewer and flow.reviewer.accounted.get(step.name):
+            for name in ties.keys() - step.changes_totals.keys():
+                if (earlier := before[name]) and (total := _measure_if_possible(flow.spec.totals[name], whole, flow)):
+                    with_dismissed[name] = total, tying.tie(name, total.figures, earlier.figures, flow, False)
+
+        def is_dismissed(name: str, expected: Value, measured: Measured) -> bool:
+            """Whether the total would be as it was, but for the rows that a steward has dismissed."""
+            total, tie = with_dismissed[name]
+            differs = _differs(name, tie, expected, _stage(step.name, {name: total}, measured), measured)
+            return not differs and _unread(total, measured) == _unread(before[name], measured)
+
         def conclude(measured: Measured, result: Result) -> None:
             stage, earlier = _stage(step.name, totals, measured), result.totals[-1].values
             for name in totals:
@@ -75,8 +109,11 @@ class Totals:
                     stage.differences.setdefault(name, None)
                 if name in step.changes_totals:
                     stage.reasons[name] = step.changes_totals[name]
+                elif changed and name in with_dismissed and is_dismissed(name, earlier[name], measured):
+                    stage.reasons[name] = "The quarantined rows were dismissed in review."
                 elif changed:
                     message = _in_words(name, stage, earlier[name], "before the step it was")
+                    message += " It ties once the rows are reviewed and merged." * (step.kind == "quarantine")
                     message += f" If the step is meant to change it, name `{name}` in its `changes_totals`."
                     result.checks.append(self._check(name, stage, earlier[name], message, failed=True))
             result.totals.append(stage)
@@ -117,7 +154,7 @@ def _measure(spec: TotalSpec, rows: Rows, flow: Flow) -> Total:
     stage = binder.rows.stage
     overall = flow.plan.measure(stage, value.sql)
     figures = tying.figures_of(stage, keys, value, flow) if keys else tying.Figures(overall=overall)
-    return Total(overall, flow.plan.count(stage, unreadable) if unreadable else None, figures)
+    return Total(overall, flow.plan.count(stage, unreadable) if unreadable else None, figures, unreadable)
 
 
 def _measure_if_possible(spec: TotalSpec, rows: Rows, flow: Flow) -> Total | None:
@@ -130,6 +167,13 @@ def _measure_if_possible(spec: TotalSpec, rows: Rows, flow: Flow) -> Total | Non
 
 def _stage(name: str, totals: dict[str, Total | None], measured: Measured) -> StageTotals:
     return StageTotals(name, {name: total and figure(measured[total.overall]) for name, total in totals.items()})
+
+
+def _corrections(stage: StageTotals, source: StageTotals) -> StageTotals:
+    for name, value in stage.values.items():
+        if change := tying.difference(value, source.values[name]):
+            stage.differences[name], stage.reasons[name] = change, "Cells were corrected in review."
+    return stage
 
 
 def _unread(total: Total | None, measured: Measured) -> bool | None:

@@ -21,7 +21,7 @@ from rowgate.sources.fragments import matches
 from rowgate.spec.places import SourceSpec
 
 _ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?", "Null": "#NULL!", "Num": "#NUM!", "Ref": "#REF!"}
-_FINE_NUMBER = re.compile(rb"<v>-?[0-9]*+(?:\.[0-9]{10}|[.0-9]*+[eE]-)|:v>")
+_LONG_NUMBER = re.compile(rb"v>(-?[0-9]++(?:\.[0-9]{10,}+(?:[eE][-+]?[0-9]+)?|(?:\.[0-9]++)?[eE]-[0-9]++))<")
 _DOTTED_TEXT = re.compile(rb"\.[0-9]{3}\s*</(?:\w+:)?t>")
 _FAR_COLUMN = re.compile(rb" r=[\"']([A-Z]{2,3})[0-9]")
 _ROW = re.compile(rb"row r=[\"']([0-9]+)[^>]*[^/]>")
@@ -30,7 +30,7 @@ _ROW = re.compile(rb"row r=[\"']([0-9]+)[^>]*[^/]>")
 def as_csv(engine: Engine, file: LocalFile, options: SourceSpec) -> LocalFile:
     target = working_path(engine, file.path, f"sheet {options.sheet} {options.decimal}")
     try:
-        has_fine_numbers, has_dotted_text = _inspect(file)
+        has_fine_numbers, has_dotted_text = inspect_workbook(file)
         if not target.exists():
             _write(engine, *_load(file, options.sheet, has_fine_numbers), target, options)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, fastexcel.FastExcelError):
@@ -39,8 +39,8 @@ def as_csv(engine: Engine, file: LocalFile, options: SourceSpec) -> LocalFile:
     return LocalFile(target, file.name, file.format, has_dotted_text)
 
 
-def _inspect(file: LocalFile) -> tuple[bool, bool]:
-    """Refuses a workbook too large to load. Says whether it has numbers with over nine decimals, and text like `1.234`."""
+def inspect_workbook(file: LocalFile) -> tuple[bool, bool]:
+    """Refuses one too large to load. Says if it has numbers with over nine decimals, and text like `1.234`."""
     with zipfile.ZipFile(file.path) as archive:
         size = sum(part.file_size for part in archive.infolist())
         if size > min(limits.WORKBOOK_BYTES, max(file.path.stat().st_size * limits.WORKBOOK_RATIO, 32 * BLOCK)):
@@ -56,7 +56,7 @@ def _inspect(file: LocalFile) -> tuple[bool, bool]:
             with archive.open(part) as sheet:
                 while block := sheet.read(BLOCK):
                     block, overlap = overlap + block, block[-200:]
-                    has_fine_numbers = has_fine_numbers or bool(_FINE_NUMBER.search(block))
+                    has_fine_numbers = has_fine_numbers or any(map(_is_fine, set(_LONG_NUMBER.findall(block))))
                     has_dotted_text = has_dotted_text or bool(_DOTTED_TEXT.search(block))
                     rows = max([rows, *map(int, _ROW.findall(block))])
                     columns = max([columns, *map(_column_number, set(_FAR_COLUMN.findall(block)))])
@@ -68,6 +68,12 @@ def _inspect(file: LocalFile) -> tuple[bool, bool]:
                     "Delete the stray cells beyond the table, or save the sheet as CSV.",
                 )
     return has_fine_numbers, has_dotted_text
+
+
+def _is_fine(numeral: bytes) -> bool:
+    """Whether nine decimals lose more than the noise in `1234.5599999999999`."""
+    rounded, shown = (float(format(float(numeral), digits)) for digits in (".9f", ".15g"))
+    return rounded != shown
 
 
 def _column_number(letters: bytes) -> int:
