@@ -7,6 +7,8 @@ import duckdb
 import pyarrow.parquet as pq
 import pytest
 
+from rowgate.destinations.folder import Folder
+
 
 def folder(job, source="in.ndjson", to="out/", steps="", more=""):
     job.pipeline(f"source: {source}\n{more}steps:\n{steps}  - publish: {to}\n")
@@ -226,3 +228,22 @@ def test_mistakes(job, to, words):
     job.ndjson("in.ndjson", [{"store": 1}])
     assert words in job.error()
     assert not (job.folder / "out").exists()
+
+
+def test_a_folder_that_vanishes_after_the_verdict_gets_its_rows_when_it_is_back(job, monkeypatch):
+    folder(job, "in")
+    commit = Folder.commit
+
+    def unmounted(self):
+        Path("out").rename("elsewhere")
+        Path("out").mkdir()
+        commit(self)
+
+    job.ndjson("in/1.ndjson", [{"id": "a"}])
+    with monkeypatch.context() as patch:
+        patch.setattr(Folder, "commit", unmounted)
+        assert "Mount it again" in job.error()
+    assert "undelivered" in job.error()
+    Path("elsewhere").replace("out")
+    day(job, 2, {"id": "b"})
+    assert job.column("id", "out") == ["a", "b"]

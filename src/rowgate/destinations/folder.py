@@ -94,7 +94,13 @@ class Folder(Destination):
 
     def commit(self) -> None:
         with writing(self):
-            plan = self._planned()
+            plan, begun = self._planned(), self._plan.with_suffix(".begun")
+            if plan.added and not begun.exists():
+                # From here on, a file that is in neither place has been published and taken away.
+                if not all(self._ready(name).exists() or (self._path / name).exists() for name in plan.added):
+                    cause = f"The files that were waiting in {self.label} are not there."
+                    raise DestinationError(cause, "Mount it again.", self.target.spec.at)
+                begun.touch()
             old = {(self._path / name).parent: self._path / name for name in plan.removed}
             taken_over = {old.get((self._path / name).parent) for name in plan.added}
             for name in plan.removed:
@@ -106,9 +112,6 @@ class Folder(Destination):
                 through = old.get(final.parent, final)
                 if ready.exists():
                     ready.replace(through)
-                elif not self._path.is_dir():
-                    cause = f"{self.label} has gone, with the file that was waiting in it."
-                    raise DestinationError(cause, "Mount it again.", self.target.spec.at)
                 if through != final and through.exists():
                     through.replace(final)
             for folder in {(self._path / name).parent for name in (*plan.added, *plan.removed)}:
@@ -127,7 +130,7 @@ class Folder(Destination):
 
     def _put(self, file: Path, ready: Path) -> None:
         """A link saves the copy, but would keep the state folder's group. A new file takes the destination's."""
-        ready.touch()
+        ready.touch(exist_ok=False)  # Where letter case does not count, two partitions may be one folder.
         new, own = ready.stat(), file.stat()
         if (new.st_dev, new.st_gid, new.st_mode) == (own.st_dev, own.st_gid, own.st_mode):
             ready.unlink()

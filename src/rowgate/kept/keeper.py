@@ -18,6 +18,7 @@ from rowgate.kept import Kept, shapes
 from rowgate.kept.shapes import Path, Shape
 from rowgate.sources.contract import Habit, Need, Needs, Reading, SourceColumn, Use
 from rowgate.sources.conversion import size_held
+from rowgate.sources.limits import check_width
 from rowgate.sources.settle import UNNAMED, declared_type, is_text
 from rowgate.spec import steps
 from rowgate.spec.pipeline import PipelineSpec
@@ -57,7 +58,9 @@ class Keeper:
             need = self._need(path)
             if self._kept.may_wait and not self._has_sql and path not in self._valued and not _tells_type(need):
                 return None
-            return shapes.widened(type) if reading.from_text and need.type in (None, "decimal") else type
+            # A table's `numeric` has only the scale of its values so far.
+            is_open = (reading.from_text or type.startswith("DECIMAL")) and need.type in (None, "decimal")
+            return shapes.widened(type) if is_open else type
 
         seen = {name: shapes.mapped(shape, starting, (name.lower(),)) for name, shape in _shapes(reading).items()}
         self._source = shapes.merged_fields(self._before, seen)
@@ -80,6 +83,7 @@ class Keeper:
         seen = {name: starting(name.lower(), type) for name, type in columns.items()}
         before = {name: shape for name, shape in self._kept.outputs[step].items() if name not in added}
         kept = self._outputs[step] = shapes.merged_fields(before, seen)
+        check_width(label, len(kept))
         ours = {name.lower(): type for name, type in columns.items()}
         shown = [
             f"{_cast(name, ours.get(name.lower()), shape, label)} AS {quote(name)}"

@@ -69,9 +69,7 @@ def stream(
         stack.enter_context(_stoppable(stop))
         ledger = stack.enter_context(ledger_of(document))
         batches, home = Batches(ledger, document, variables, report), ledger.home
-        # The input is no part of the name, so that records are not left behind when a port changes.
-        given = {name: value for name, value in redact_vars(document, variables).items() if name in vars}
-        folder = home.path / "spools" / digest(to_json([batches.pipeline, sorted(given.items())]).encode())[:16]
+        folder = _spool_folder(batches, vars)
         with file_errors(folder):
             spool = stack.enter_context(Spool(home, folder, spec.batch, cap))
         status = Status(batches.pipeline, spool)
@@ -115,6 +113,16 @@ def _location(document: Document, source: str | None, written: str) -> str:
     if location.startswith("https://"):
         fix = "Listen on http://127.0.0.1:PORT, behind a proxy that speaks TLS."
     raise RowgateError(f"A stream cannot read {redact(location)}." if location else "The stream has no source.", fix)
+
+
+def _spool_folder(batches: Batches, given: Mapping[str, object]) -> Path:
+    """The input is no part of the name, so that records are not left behind when a port changes."""
+    values = sorted(pair for pair in redact_vars(batches.document, batches.variables).items() if pair[0] in given)
+    family, own = (digest(to_json(part).encode())[:8] for part in (batches.series, [batches.pipeline, values]))
+    folder = batches.ledger.home.path / "spools" / f"{family}-{own}"
+    for other in {file.parent for file in folder.parent.glob(f"{family}-*/[0-9]*")} - {folder}:
+        log.warning("%s holds records of this pipeline with other vars. Only a stream with those takes them.", other)
+    return folder
 
 
 def _server(spool: Spool, status: Status, url: str, token: str | None, takes_records: bool) -> Feed:
