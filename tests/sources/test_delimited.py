@@ -75,6 +75,12 @@ def test_a_data_row_is_never_taken_for_a_title(reader, text, names, records, mal
 def test_a_cell_that_spells_a_wanted_name_is_not_a_header(reader):
     read = reader("kind,n\nfee,1\namount,2\ntax,3\n", AMOUNT)
     assert read["kind"] == ["fee", "amount", "tax"]
+    for text in ("k,a,b\namount,1,2\namount,3,0\ny,,4\n", "k,a,b\namount,x,y\nz,z,z\n"):
+        assert list(reader(text, AMOUNT).types) == ["k", "a", "b"]
+
+
+def test_one_column_of_decimal_commas(reader):
+    assert reader("amount\n1,5\n2,25\n", AMOUNT, decimal=",")["amount"] == [1.5, 2.25]
 
 
 def test_options(reader):

@@ -8,7 +8,7 @@ import pyarrow.parquet
 import pytest
 
 from rowgate.errors import SourceError
-from rowgate.sources import limits
+from rowgate.sources import limits, lines
 
 TEXT = b"id,name\n" + b"".join(b"%d,n%d\n" % (n, n * n) for n in range(2000))
 
@@ -90,6 +90,13 @@ def test_a_record_may_take_up_to_16_mb(reader, name, line):
     for size in (limits.RECORD_BYTES + 1, 40_000_000):
         with pytest.raises(SourceError, match="16 MB"):
             reader(head + line.format("y" * size) + "\n" + head, name=name)
+
+
+@pytest.mark.parametrize("ends", [["\n"], ["\r\n"], ["\r"], ["\r\r\n"], ["\n", "\r\n", "\r", "\n\n"]], ids=repr)
+def test_no_line_is_lost_where_threads_divide_a_file(reader, monkeypatch, ends):
+    monkeypatch.setattr(lines, "_BUFFER", 4096)
+    text = "id,x\r\n" + "".join(f"{n},é{'y' * (n % 11)}{ends[n % len(ends)]}" for n in range(20_000))
+    assert reader(text)["id"] == list(range(20_000))
 
 
 def test_locations_with_nothing_to_read(reader):

@@ -1,7 +1,7 @@
 import json
 import math
 import random
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from uuid import uuid4
 
@@ -9,6 +9,7 @@ import pytest
 
 from rowgate.errors import SourceError
 from rowgate.sources.contract import Use
+from rowgate.sources.nested.screening import Surveyor
 
 PADDING = "x" * 1000
 LATE = 700
@@ -56,6 +57,7 @@ def test_a_broken_item_of_an_array_spoils_no_other(reader):
         ("1", "9007199254740993", 9007199254740993),
         ("0.5", "0.12345678901234567890123", Decimal("0.12345678901234567890123")),
         ("1", "1e300", 1e300),
+        ("1", "0." + "7" * 45, "0." + "7" * 45),
         ("1", "Infinity", math.inf),
         ('"a"', "1.10", "1.10"),
         ('"a"', '[0.12345678901234567890123, "-1"]', '[0.12345678901234567890123,"-1"]'),
@@ -76,6 +78,24 @@ def test_a_large_input_with_odd_records_takes_one_scan(lines):
     read = lines(*[f'{{"pad":"{PADDING}","n":1}}'] * 5000, *odd, wanted={"n": "integer"})
     assert (read.scans, read["n"][-5:]) == (1, [1, None, None, None, 7])
     assert (read.malformed, read.unreadable) == ([5001], {"n": [5000, 5002]})
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_screening_a_large_input_changes_no_value(lines, monkeypatch, seed):
+    chance = random.Random(seed)
+    values = ["1", "123456789", "12345678901234", "1.5", "0.1234567890123", '"a"', "null", '"2026-01-01"', "[1]", "1e3"]
+    texts = []
+    for _ in range(5):
+        usual = {key: chance.choice(values[:3]) for key in chance.sample("abcd", 3)}
+        usual[chance.choice("abcde")] = chance.choice(values)
+        members = ",".join(f'"{key}":{value}' for key, value in sorted(usual.items()))
+        n = ['"n/a"', "1", "2"]
+        texts += [f'{{"pad":"{PADDING}",{members},"n":{chance.choice(n)}}}' for _ in range(chance.randint(450, 900))]
+    screened = lines(*texts, wanted={"n": Use.ORDERED})
+    monkeypatch.setattr(Surveyor, "_screened", lambda _: None)
+    looked_at = lines(*texts, wanted={"n": Use.ORDERED})
+    assert (screened.scans, screened.malformed) == (2, [])
+    assert (screened.columns, screened.unreadable) == (looked_at.columns, looked_at.unreadable)
 
 
 def test_wanted_types(lines):
@@ -115,6 +135,12 @@ def test_an_object_with_thousands_of_keys_stays_json(lines):
     assert (read.types, read["seen"][-1]) == ({"seen": "JSON"}, '{"k19999":19999}')
     with pytest.raises(SourceError, match="10,000 columns"):
         lines(*(f'{{"k{n}":1}}' for n in range(10_001)))
+
+
+def test_thousands_of_rare_fields_share_a_column(lines):
+    read = lines(*(f'{{"id":{n},"k{n}":1.10}}' for n in range(3000)), wanted={"k7": Use.NUMBER})
+    assert list(read.types) == ["id", "k7", "other_fields"]
+    assert read.rows[6:8] == [(6, None, '{"k6":1.10}'), (7, Decimal("1.1"), None)]
 
 
 def test_names_that_differ_only_in_case_within_a_record(lines):
@@ -162,7 +188,7 @@ def test_python_values_come_back_as_they_went_in(reader):
         "ratio": 0.1 + 0.2,
         "day": date(2026, 1, 2),
         "moment": datetime(2026, 1, 2, 3, 4, 5, 6),
-        "instant": datetime(2026, 1, 2, tzinfo=UTC),
+        "instant": datetime(2026, 1, 2, tzinfo=timezone(timedelta(hours=5))),
         "clock": time(8, 15),
         "text": "2026-01-02",
         "bytes": b"\0\xff",

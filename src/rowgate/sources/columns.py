@@ -20,7 +20,7 @@ from rowgate.spec.places import SourceSpec
 SAMPLE_ROWS = 4096
 _SAMPLE_CELLS = 100_000
 _LONGEST_VALUE = 500
-"""No number or time is this long, so the survey needs no more of a cell."""
+"""No number or time is this long, and the survey would copy it many times."""
 NO_RECORDS = (
     f"SELECT '' AS {FILE}, 0::BIGINT AS {ROW}, 0::BIGINT AS {ORDER}, false AS {MALFORMED}, '' AS {RECORD} WHERE false"
 )
@@ -78,14 +78,16 @@ def check_date_formats(engine: Engine, needs: Needs, options: SourceSpec) -> Non
             raise SourceError(f"`{format}` is not a `date_format`.", 'Write it like "%d/%m/%Y %H:%M".', options.at)
 
 
-def sample_rows(columns: int) -> int:
-    return max(200, min(SAMPLE_ROWS, _SAMPLE_CELLS // max(columns, 1)))
+def sample_rows(columns: int, size: int = 2**30) -> int:
+    """A wrong guess costs little on an input of few bytes, and a large sample costs much on a wide one."""
+    return max(200, min(SAMPLE_ROWS, max(size // 10_000, 1000), _SAMPLE_CELLS // max(columns, 1)))
 
 
 def typed_columns(
     engine: Engine, sample: str, whole: str, cells: Mapping[int, Cells], needs: Needs, context: Context
 ) -> dict[int, Column]:
     """The columns that the cells become. The keys are their positions in the reading."""
+    engine.expect_columns(len(cells))
     nested = {n: each for n, each in cells.items() if may_be_nested(each.name, each.need, needs)}
     columns: dict[int, Column] = {}
     if nested:
@@ -137,7 +139,7 @@ def _survey(
 ) -> dict[int, Tally]:
     if not keys:
         return {}
-    texts = ", ".join(f"left({cells[key].sql}, {_LONGEST_VALUE})" for key in keys)
+    texts = ", ".join(f"if(strlen({cells[key].sql}) > {_LONGEST_VALUE}, '?', {cells[key].sql})" for key in keys)
     pairs = f"SELECT unnest({keys}) AS key, unnest([{texts}]) AS cell, 1 AS weight FROM ({records})"
     closely = {key for key in keys if is_converted(cells[key].need)}
     return survey(engine, pairs, closely, context.options.decimal or ".")
@@ -170,6 +172,7 @@ def reading(
     leave_out: Sequence[int] = (),
 ) -> Reading:
     """`records` has every hidden column but RAW."""
+    engine.expect_columns(len(columns))
     marks = {n: f"__rg_unreadable_{n}" for n, column in enumerate(columns) if column.lost}
     firsts = "".join(f", {column.first} AS {first_of(n)}" for n, column in enumerate(columns) if column.first)
     records = f"SELECT *{firsts} FROM ({records})" if firsts else records

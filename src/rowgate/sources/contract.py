@@ -97,6 +97,17 @@ class SourceColumn(Struct, frozen=True):
     """In a source with types of its own: the column is passed on exactly as it is stored."""
 
 
+class Scan(Struct, frozen=True):
+    """Where a reading opens its files. With part of them in its place, the reading gives that part's records."""
+
+    sql: str
+    """As it stands in the reading: a call of `read_parquet`, or a query of lines with their origin."""
+    files: tuple[InputFile, ...]
+    is_record: str | None = None
+    """For lines: the condition for those that are records."""
+    header_lines: int = 0
+
+
 class Reading(Struct, frozen=True):
     sql: str
     """A SELECT of every record in order: `columns`, their `unreadable` marks and the hidden columns above.
@@ -118,6 +129,8 @@ class Reading(Struct, frozen=True):
     """For JSON, where a null is as good as no field: the paths at which a value was seen."""
     parquet_file: Path | None = None
     """The file, if the source is a single Parquet file."""
+    scan: Scan | None = None
+    """None if the files can only be read in one go."""
 
 
 GUESSED_WRONG = "rowgate: guessed wrong"

@@ -112,18 +112,20 @@ def unchanged(type: str, mark: str = ".") -> Conversion:
     return Conversion(type, BOOLEAN if type == "BOOLEAN" else _TIME_PATTERNS.get(type))
 
 
-def _on_trimmed(careful: Callable[[str], str]) -> Callable[[str], str]:
-    return lambda text: let("t", trimmed(text), careful("t"))
+def _if_any_digit(careful: Callable[[str], str]) -> Callable[[str], str]:
+    """Keeps words such as `tbd` from the careful way, whose patterns are compiled anew for each batch of rows."""
+    return lambda text: f"CASE WHEN {_might_be_read(text)} THEN {let('t', trimmed(text), careful('t'))} END"
+
+
+def _might_be_read(text: str) -> str:
+    return rf"regexp_matches({text}, '\d|(?i)inf|nan')"
 
 
 def hopeful(how: Conversion, *, guessing: bool) -> Conversion:
     """Without the careful way, which takes the engine milliseconds to plan, for a column that shows no need of it."""
-
-    def hopeless(text: str) -> str:
-        might_be_read = rf"regexp_matches({text}, '\d|(?i)inf|nan')" if guessing else "false"
-        return f"CASE WHEN {might_be_read} THEN {WRONG} END"
-
-    return replace(how, careful=hopeless)
+    return replace(
+        how, careful=lambda text: f"CASE WHEN {_might_be_read(text)} THEN {WRONG} END" if guessing else "NULL"
+    )
 
 
 class NumberStyle(Struct, frozen=True):
@@ -146,7 +148,14 @@ def number(type: str, style: NumberStyle, *, can_widen: bool, guessing: bool) ->
             return f"if({matches(text, '(?i)nan|[-+]?inf(?:inity)?')}, try_cast({text} AS {type}), {value})"
         return value
 
-    return replace(unchanged(type, "" if style.mark in style.unsettled else style.mark), careful=_on_trimmed(careful))
+    def with_shortcut(text: str) -> str:
+        """For `1.5` and `17850.0`, the next most usual after plain spellings."""
+        is_canonical = matches(text, r"-?\d+\.\d+")
+        return f"if({is_canonical}, {numbers.exactly(text, type)}, {_if_any_digit(careful)(text)})"
+
+    plain = unchanged(type, "" if style.mark in style.unsettled else style.mark)
+    is_final = plain.mark == "." and not (can_widen and guessing) and type not in _FLOAT_SIZES
+    return replace(plain, careful=with_shortcut if is_final else _if_any_digit(careful))
 
 
 def time(type: str, order: Order | None, format: str | None, *, can_widen: bool, guessing: bool) -> Conversion:
@@ -167,7 +176,7 @@ def time(type: str, order: Order | None, format: str | None, *, can_widen: bool,
         "TIMESTAMPTZ": f"{times.ISO_DATE}(?:{times.ISO_CLOCK}{times.OFFSET}?)?",
     }[type]
     iso_is_misleading = format is not None and format.startswith("%Y-%d")
-    return Conversion(type, None if iso_is_misleading else plain, careful=_on_trimmed(careful))
+    return Conversion(type, None if iso_is_misleading else plain, careful=_if_any_digit(careful))
 
 
 def _boolean(text: str) -> str:

@@ -14,10 +14,13 @@ _BUFFER = limits.RECORD_BYTES + 2**16
 
 
 def lines_of(files: Sequence[LocalFile], keep: str, *, skip: int = 0) -> str:
-    """A query of `line` and `file_index`, for the lines where `keep` holds."""
+    """A query of `line` and `file_index`, for the lines where `keep` holds.
+
+    With `new_line` set so, any line end counts. Left to detect one, the engine loses lines where they are mixed.
+    """
     return f"""SELECT line, file_index FROM read_csv({listed(str(file.path) for file in files)},
         columns = {{line: 'VARCHAR'}}, delim = {literal(chr(10))}, quote = '', escape = '', header = false,
-        skip = {skip}, auto_detect = false, strict_mode = false, hive_partitioning = false, compression = 'none',
+        new_line = '\\n', skip = {skip}, auto_detect = false, strict_mode = false, hive_partitioning = false, compression = 'none',
         max_line_size = {_BUFFER}, buffer_size = {_BUFFER})
         WHERE CASE WHEN strlen(line) > {limits.RECORD_BYTES} THEN {WRONG} ELSE {keep} END"""
 

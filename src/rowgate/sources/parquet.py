@@ -14,7 +14,7 @@ from rowgate.engine.connection import Engine, QueryError, Type
 from rowgate.engine.sql import any_true, literal, quote
 from rowgate.errors import SourceError
 from rowgate.sources import limits
-from rowgate.sources.contract import FILE, ORDER, ROW, Input, Needs, Reading
+from rowgate.sources.contract import FILE, ORDER, ROW, Input, InputFile, Needs, Reading, Scan
 from rowgate.sources.files import LocalFile
 from rowgate.sources.fragments import listed, pick
 from rowgate.sources.lines import with_origin
@@ -52,6 +52,8 @@ def read_parquet(engine: Engine, files: Sequence[LocalFile], input: Input, needs
         rows = with_origin(_file_by_file(engine, files, stored, at_odds, partitions, in_nanoseconds), names)
     context = Context(input.options, not thorough, is_hopeful=thorough)
     read = read_typed(engine, rows, types, needs, context, cheap_origin=is_one_scan, untyped={*at_odds, *partitions})
+    if is_one_scan:
+        read = replace(read, scan=Scan(scan, tuple(InputFile(file.path, file.name) for file in files)))
     return replace(read, parquet_file=files[0].path) if len(files) == 1 and is_one_scan and not partitions else read
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from functools import cache
@@ -44,6 +45,10 @@ class Context(Struct, frozen=True):
 @cache
 def declared_type(declared: str) -> str:
     """As the engine spells it. Bare `DECIMAL` stands for one that keeps every digit."""
+    # Asking the engine opens a connection, which a small run would notice.
+    name = declared.upper().replace(" ", "")
+    if re.fullmatch(r"BOOLEAN|DATE|TIMESTAMP|DECIMAL\([1-9]\d?,(0|[1-9]\d?)\)", name):
+        return name
     return _OUR_TYPES.get(declared.lower()) or type_name(duckdb.sqltype(declared))
 
 

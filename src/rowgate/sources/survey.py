@@ -59,9 +59,9 @@ def survey(engine: Engine, cells: str, closely: Collection[int], mark: str = "."
     """Tallies `cells`, a query of (key, cell, weight). Only for the keys in `closely` are odd spellings told apart."""
     tallies: dict[int, Tally] = defaultdict(list)
     odd = set()
-    for key, kind, point, length, example, count, largest in engine.run(f"""
-        SELECT key, kind, if(kind = 'decimal', strpos(digits, '{mark}'), 0), strlen(digits), min(left(cell, 40)),
-            sum(weight), max(digits)
+    for key, kind, point, length, example, count, has_nine in engine.run(f"""
+        SELECT key, kind, if(kind = 'decimal', strpos(digits, '{mark}'), 0), strlen(digits),
+            coalesce(min(cell) FILTER (kind = 'decimal'), ''), sum(weight), bool_or(digits >= '9')
         FROM (SELECT *, CASE WHEN kind IN ('integer', 'decimal') THEN ltrim(cell, '-0') END AS digits
             FROM (SELECT *, {plain_kind("cell", mark)} AS kind FROM ({cells}) WHERE cell NOTNULL))
         GROUP BY 1, 2, 3, 4 ORDER BY 5
@@ -70,7 +70,7 @@ def survey(engine: Engine, cells: str, closely: Collection[int], mark: str = "."
             odd.add(key)
         elif kind == "integer":
             size = (length, 0)
-            tallies[key].append(Spelling(int(count), kind, example, size, size, fits_bigint=largest < "9"))
+            tallies[key].append(Spelling(int(count), kind, example, size, size, fits_bigint=not has_nine))
         else:
             size = (point - 1, length - point) if point else (0, 0)
             tallies[key].append(_plain(int(count), kind, example, size, mark))

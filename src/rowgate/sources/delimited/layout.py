@@ -130,7 +130,10 @@ def _header_at(rows: Sequence[Row], wanted: Set[str]) -> int:
     if any(known.values()):
         best = max(known, key=lambda n: (known[n], not any(_kinds(rows[n])), known[n] * 2 > len(rows[n].filled), -n))
         # A cell of data can happen to spell a column's name, but it does not stand in a row of names.
-        if best == first or not _holds_a_table([rows[n] for n in filled if n < best], rows[best], last_rows):
+        has_rival = len(rows[first].filled) >= len(rows[best].filled) and _width(rows[first]) == _width(rows[best])
+        is_convincing = not any(_kinds(rows[best])) and (known[best] > 1 or not rows[best - 1].filled)
+        is_data = _holds_a_table([rows[n] for n in filled if n < best], rows[best], last_rows)
+        if best == first or (not is_data and (is_convincing or not has_rival or any(_kinds(rows[first])))):
             return best
     for n in filled[1:_TITLE_ROWS]:
         above, below = [rows[m] for m in filled if m < n], [rows[m] for m in filled if m > n][:20]

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Sequence, Set
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rowgate.engine.connection import Engine
 from rowgate.engine.sql import any_true, literal
@@ -20,7 +21,7 @@ from rowgate.sources.delimited.folding import one_record_a_line
 from rowgate.sources.delimited.layout import Head, Layout, read_head
 from rowgate.sources.files import LocalFile, check_text, head_of
 from rowgate.sources.fragments import WRONG, pick, tidied
-from rowgate.sources.lines import lines_of, with_origin
+from rowgate.sources.lines import lines_of, scan_of
 from rowgate.sources.settle import Context
 from rowgate.spec.places import SourceSpec
 
@@ -57,7 +58,7 @@ def read_delimited(
     cells = [Cells(name, f"__rg_cell_{n}", need_of(needs, name)) for n, name in enumerate(names.values())]
     lines = _lines(tables)
     whole = _split(lines, tables, list(names), options)
-    sample = _split(f"{_lines(tables[:100])} LIMIT {sample_rows(len(names))}", tables[:100], list(names), options)
+    sample = _split(f"{_lines(tables[:100])} LIMIT {sample_rows(len(names), size)}", tables[:100], list(names), options)
     between_commas = all(table.layout.dialect.delimiter == "," and not table.file.has_dotted_text for table in tables)
     context = Context(options, not thorough, between_commas, thorough or is_worth_hoping(size, needs))
     typed = typed_columns(
@@ -68,11 +69,12 @@ def read_delimited(
     # A column with neither a name nor a value is only a separator too many.
     named = {name.lower() for table in tables for name in table.layout.names}
     void = [n for n, column in enumerate(columns) if column.is_empty and column.name.lower() not in named]
-    records = _split(with_origin(lines, [table.file.name for table in tables]), tables, list(names), options)
+    scan = scan_of([table.file for table in tables], _is_record(tables), skip=1)
+    records = _split(scan.sql, tables, list(names), options)
     if void and context.guessing:
         records = f"FROM ({records}) WHERE if({any_true(f'{cells[n].sql} NOTNULL' for n in void)}, {WRONG}, true)"
     notes = _few([note for table in tables for note in table.notes])
-    return reading(engine, records, columns, from_text=True, notes=notes, leave_out=void)
+    return replace(reading(engine, records, columns, from_text=True, notes=notes, leave_out=void), scan=scan)
 
 
 def _few(notes: list[str]) -> list[str]:
@@ -90,7 +92,7 @@ def _table(
         check_text(file)
         raise
     first_line = re.split(r"[\r\n]", text, maxsplit=1)[0]
-    usual = "\t" if file.format == "tsv" else ","
+    usual = "\t" if file.format == "tsv" else ";" if options.decimal == "," else ","
     known = seen.get(first_line)
     head = known or read_head(file.name, text, options, wanted, usual, is_sheet=file.format == "xlsx")
     if head is None:
@@ -169,9 +171,12 @@ def _by_dialect(tables: Sequence[Table], sql: Callable[[Dialect], str]) -> str:
     return f"CASE {which} {' '.join(f'WHEN {n} THEN {sql(dialect)}' for n, dialect in enumerate(dialects))} END"
 
 
+def _is_record(tables: Sequence[Table]) -> str:
+    return _by_dialect(tables, lambda dialect: dialect.is_record("line"))
+
+
 def _lines(tables: Sequence[Table]) -> str:
-    is_record = _by_dialect(tables, lambda dialect: dialect.is_record("line"))
-    return lines_of([table.file for table in tables], is_record, skip=1)
+    return lines_of([table.file for table in tables], _is_record(tables), skip=1)
 
 
 def _split(lines: str, tables: Sequence[Table], keys: Sequence[str], options: SourceSpec) -> str:

@@ -10,10 +10,10 @@ from rowgate.sources.columns import Cells, Column, first_of
 from rowgate.sources.contract import Needs, Use
 from rowgate.sources.files import LocalFile, working_path, write_lines
 from rowgate.sources.fragments import WRONG, trimmed
-from rowgate.sources.nested.fields import tagged
 from rowgate.sources.nested.plan import Planner, converted_shapes
 from rowgate.sources.nested.sampling import batches, parsed
 from rowgate.sources.nested.shape import Shape, tally_texts
+from rowgate.sources.nested.syntax import tagged
 from rowgate.sources.settle import Context
 
 

@@ -7,16 +7,19 @@ from collections.abc import Iterator
 import duckdb
 
 from rowgate.engine.connection import Type
-from rowgate.sources import conversion
+from rowgate.sources import conversion, numbers
 from rowgate.sources.columns import need_of
 from rowgate.sources.contract import ITEM, Need, Needs, Use
 from rowgate.sources.conversion import Conversion
-from rowgate.sources.nested.fields import Carried, EmptyObject, Field, Items, Members, Verbatim, Wanted
+from rowgate.sources.nested.containers import Items, Members
+from rowgate.sources.nested.fields import Carried, EmptyObject, Field, Verbatim, Wanted
 from rowgate.sources.nested.shape import NUMBERS, Shape
 from rowgate.sources.settle import Context, declared_type, exact_type, is_converted, is_nested, is_text, settle
 
 Path = tuple[str, ...]
 
+SCREENED_DIGITS = 9
+"""A screen passes numbers with this many whole digits, or as many as have been seen."""
 _MOST_LEVELS, _MOST_LISTS = 12, 5
 """An unnamed field with more stays JSON: the engine takes twice as long to plan for each list within a list."""
 _TYPES = {"boolean": "BOOLEAN", "date": "DATE", "timestamp": "TIMESTAMP", "instant": "TIMESTAMPTZ"}
@@ -33,8 +36,8 @@ def converted_shapes(shape: Shape, needs: Needs, path: Path = ()) -> Iterator[Sh
 
 
 class Planner:
-    def __init__(self, needs: Needs, context: Context) -> None:
-        self.needs, self.context = needs, context
+    def __init__(self, needs: Needs, context: Context, *, is_screen: bool = False) -> None:
+        self.needs, self.context, self.is_screen = needs, context, is_screen
         self.keeps_spelling = False
         """Whether some field holds fractions as text, so that `1.10` must not become `1.1`."""
 
@@ -117,6 +120,12 @@ class Planner:
         field = (Wanted if is_wanted else Carried)(how, self.context, keeps_spelling=has_fractions)
         if isinstance(field, Carried):
             field.has_exponents = shape.has_exponents and field.is_number
+        if self.is_screen and (held := conversion.size_held(how.type)):
+            whole = max([SCREENED_DIGITS, *(each.point[0] for each in shape.tally if each.point)])
+            if whole < held[0]:
+                field.pattern = numbers.plain_number(whole, held[1])
+        elif self.is_screen and how.by_majority and how.type == "VARCHAR":
+            field.pattern = "null"
         field.is_direct = _is_native(shape, how.type)
         return field
 
@@ -153,8 +162,7 @@ def _holding_all(shape: Shape) -> Conversion:
         return conversion.EMPTY
     if kinds <= NUMBERS:
         type = None if "float" in kinds or shape.has_infinity else exact_type(shape.tally)
-        is_too_long = any(each.point and each.point[1] == 0 and 15 < each.point[0] <= 38 for each in shape.tally)
-        return conversion.TEXT if not type and is_too_long else conversion.unchanged(type or "DOUBLE")
+        return conversion.TEXT if not type and shape.is_beyond_floats else conversion.unchanged(type or "DOUBLE")
     if kinds == {"string"}:
         kinds = {each.plain if each.plain in ("date", "timestamp", "instant") else "string" for each in shape.texts}
     kind = kinds.pop()

@@ -6,7 +6,7 @@ import itertools
 import json
 import re
 from collections.abc import Mapping, Sequence
-from datetime import date, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
@@ -32,6 +32,8 @@ _tables = itertools.count()
 def _spelled(value: object) -> object:
     if isinstance(value, Decimal):
         return f"{_NUMBER}{value:f}"
+    if isinstance(value, datetime) and value.tzinfo:
+        return value.astimezone(UTC).isoformat()
     if isinstance(value, date | time):
         return value.isoformat() if value == value else None
     if isinstance(value, timedelta):

@@ -72,6 +72,7 @@ class Shape:
         """Strings that `tally_texts` has yet to look at."""
         self.keeps_texts = True
         self.has_infinity = self.has_exponents = False
+        self.is_beyond_floats = False
 
     def child(self) -> Shape:
         return Shape(self.name, self.depth + 1)
@@ -140,11 +141,15 @@ class Shape:
         if odd := [key for key in keys if not isinstance(key, str)]:
             raise SourceError(f"{self.name} has the key {odd[0]!r}, which is not text.", "Make every key a string.")
         self.has_alike_keys |= len({key.strip().lower() for key in keys}) < len(keys)
+        if new := [key for key in keys if key not in self.members]:
+            self.members.update((key, self.child()) for key in new)
+            self._place(keys)
+
+    def _place(self, keys: Sequence[str]) -> None:
+        """Puts each new key after the one that it follows here."""
         for n, key in enumerate(keys):
-            if key not in self.members:
-                self.members[key] = self.child()
-                if len(self.members) <= MOST_MEMBERS:
-                    self.key_order.insert(self.key_order.index(keys[n - 1]) + 1 if n else 0, key)
+            if len(self.key_order) < MOST_MEMBERS and key not in self.key_order:
+                self.key_order.insert(self.key_order.index(keys[n - 1]) + 1 if n else 0, key)
 
     def _add_numbers(self, values: Sequence[Any]) -> None:
         # Numbers that differ only in their digits have the same size. Zeros and a leading 9 still matter.
@@ -158,6 +163,8 @@ class Shape:
             if number.is_finite():
                 scale = max(-int(number.as_tuple().exponent), 0)
                 size = (max(number.adjusted() + 1, 0) if number else 0, scale)
+                digits = "".join(map(str, number.as_tuple().digits)).strip("0")
+                self.is_beyond_floats |= len(digits) > (15 if numeral.lstrip("-").isdecimal() else 17)
                 fits = size == (19, 0) and not numeral.lstrip("-").startswith("9")
                 kind = "decimal" if scale else "integer"
                 self.natives[Spelling(0, kind, "", size, size, fits_bigint=fits, native=True)] += count
@@ -174,14 +181,28 @@ class Shape:
             whole.natives += shape.natives
             whole.texts += shape.texts
             whole.is_dictionary |= shape.is_dictionary
+            whole.has_alike_keys |= shape.has_alike_keys
+            whole.is_beyond_floats |= shape.is_beyond_floats
             whole.has_infinity |= shape.has_infinity
             whole.has_exponents |= shape.has_exponents
         for key in dict.fromkeys(key for shape in shapes for key in shape.members):
             whole.members[key] = cls.merged([shape.members[key] for shape in shapes if key in shape.members])
         if items := [shape.items for shape in shapes if shape.items]:
             whole.items = cls.merged(items)
-        whole.key_order = shapes[0].key_order
+        for shape in shapes:
+            whole._place(shape.key_order)
         return whole
+
+    def scale(self, factor: float) -> None:
+        """Lets each value that has been seen stand for `factor` of them."""
+
+        def scaled(count: int) -> int:
+            return max(round(count * factor), 1)
+
+        for shape in self.walk():
+            shape.kinds = Counter({kind: scaled(count) for kind, count in shape.kinds.items()})
+            shape.natives = Counter({each: scaled(count) for each, count in shape.natives.items()})
+            shape.texts = [replace(each, count=scaled(each.count)) for each in shape.texts]
 
     def walk(self) -> Iterator[Shape]:
         yield self
