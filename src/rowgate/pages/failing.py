@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
 from pathlib import Path
 
@@ -18,6 +19,8 @@ from rowgate.spec.document import Document
 ROWS_SHOWN = 50
 _WIDTH = 300
 _ORIGIN = ("failed_rule", "failed_file", "failed_row")
+_MEASURED = re.compile(r"observed|expected|.*\w\(.*\).*")
+"""The columns of a failing group that hold its figures."""
 
 
 class Failing(Struct, frozen=True):
@@ -32,11 +35,11 @@ class Failing(Struct, frozen=True):
 
     def shareable(self, meanings: Meanings) -> Failing:
         """For a file that leaves the building: the first column and the rule's own, less what the pipeline masks."""
-        are_groups = not any(origin for origin, _ in self.rows)
+        are_groups = not self.rows[0][0]
         kept = [
             number
             for number, name in enumerate(self.columns)
-            if (number == 0 or name in self.marked or (are_groups and len(self.columns) <= 6))
+            if (number == 0 or name in self.marked or (are_groups and _MEASURED.fullmatch(name)))
             and name != "raw_record"
             and not meanings.is_masked(self.rule, name)
         ]
@@ -90,7 +93,7 @@ def _tabled(name: str, count: int, records: list[dict[str, str | None]], marked:
         )
         for record in records
     ]
-    return Failing(name, count, columns, marked if are_rows else set(), rows)
+    return Failing(name, count, columns, marked, rows)
 
 
 def _clipped(text: str | None) -> str | None:

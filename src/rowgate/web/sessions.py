@@ -57,20 +57,21 @@ class Sessions:
         return self._start(User(account(), ROLES))
 
     def by_password(self, name: str, password: str, client: str) -> Session:
-        """Tries are counted by name and address together, so that nobody can lock a colleague out from elsewhere."""
+        """One address is stopped long before all are, so that it cannot lock a colleague out."""
         if not self._hashing.acquire(timeout=_HASHING_WAIT_SECONDS):
             raise HTTPException(429, "Too many people are signing in at once. Try again in a moment.")
         try:
-            attempt = (name.strip().lower()[:100], client)
+            asked = name.strip().lower()[:100]
             while self._failures and time.time() - self._failures[0][0] > TRIES_SECONDS:
                 self._failures.popleft()
-            if sum(failure[1:] == attempt for failure in self._failures) >= TRIES:
+            clients = [tried_from for _, tried, tried_from in self._failures if tried == asked]
+            if clients.count(client) >= TRIES or len(clients) >= 10 * TRIES:
                 raise HTTPException(429, f"Too many tries. Wait {TRIES_SECONDS // 60} minutes, then try again.")
             user = self.users.find(name)
             # An unknown name takes as long as a wrong password.
             hashed = user.password if user and user.password else Password(b"nobody", COST)
             if not hashed.matches(password[: LONGEST_PASSWORD + 1]) or not user:
-                self._failures.append((time.time(), *attempt))
+                self._failures.append((time.time(), asked, client))
                 raise HTTPException(403, "That name and password do not match.")
         finally:
             self._hashing.release()

@@ -8,8 +8,12 @@ from importlib import resources
 from pathlib import Path
 
 from rowgate.ledger.records import Run, digest
+from rowgate.ledger.store import ledger_of, series_of
 from rowgate.pages.failing import Failing
 from rowgate.pages.rendering import environment, stylesheet
+from rowgate.quarantine.store import Store
+from rowgate.review import Counts, Review, State
+from rowgate.spec.document import Document
 from rowgate.web.catalog import Catalog
 from rowgate.web.sessions import Sessions
 from rowgate.web.users import Users
@@ -30,6 +34,18 @@ class Site:
         self.assets["app.css"] = stylesheet().encode() + self.assets["app.css"]
         self.edition = digest(b"".join(self.assets.values()))[:12]
         """In each asset's address, so that browsers may keep them."""
+        self._counted: dict[tuple[str, State], tuple[object, Counts]] = {}
+
+    def counts(self, document: Document, state: State = "open") -> Counts:
+        """Every page shows some, and counting reads the whole queue, so they are kept until its files change."""
+        with ledger_of(document, create=False) as ledger:
+            store = Store(ledger, series_of(document))
+            key, files = (document.file, state), [*store.files(), store.decisions()[0]]
+        if not any(files):
+            return Counts({}, {}, 0)
+        if key not in self._counted or self._counted[key][0] != files:
+            self._counted[key] = files, Review(document).counts(state)
+        return self._counted[key][1]
 
 
 class Samples:

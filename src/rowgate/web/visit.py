@@ -23,7 +23,6 @@ from starlette.routing import Route
 from rowgate.errors import RowgateError
 from rowgate.ledger.database import LedgerError
 from rowgate.ledger.store import Ledger, ledger_of, series_of
-from rowgate.review import Review
 from rowgate.secrets import redact
 from rowgate.spec.document import Document
 from rowgate.web.catalog import Listed
@@ -31,7 +30,12 @@ from rowgate.web.sessions import Session, same
 from rowgate.web.site import Site
 from rowgate.web.users import Role, User
 
-_TITLES = {403: "You cannot do that", 404: "There is nothing here", 500: "Something went wrong"}
+_TITLES = {
+    403: "You cannot do that",
+    404: "There is nothing here",
+    422: "This pipeline cannot be read",
+    500: "Something went wrong",
+}
 _MOST_FIELDS = 5000
 
 
@@ -53,7 +57,7 @@ class Visit:
     def document(self) -> Document:
         assert self.listed
         if not self.listed.document:
-            raise RowgateError("\n".join(self.listed.mistakes))
+            raise HTTPException(422, "\n".join(self.listed.mistakes))
         return self.listed.document
 
     @property
@@ -69,8 +73,8 @@ class Visit:
 
     def waiting(self) -> int:
         """Rows still to decide, for the queue's tab. An error page has that tab too, so this never fails."""
-        with suppress(RowgateError):
-            return Review(self.document).counts().states.get("open", 0)
+        with suppress(RowgateError, HTTPException):
+            return self.site.counts(self.document).states.get("open", 0)
         return 0
 
     def asked(self, name: str) -> str:

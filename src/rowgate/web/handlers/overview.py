@@ -8,8 +8,8 @@ from starlette.responses import Response
 from rowgate.errors import RowgateError
 from rowgate.ledger.records import Run
 from rowgate.ledger.store import ledger_of, series_of
-from rowgate.review import Review
 from rowgate.web.catalog import Listed
+from rowgate.web.site import Site
 from rowgate.web.visit import Routes, Visit, address_of
 
 routes = Routes()
@@ -31,11 +31,11 @@ class Glance(Struct):
 
 @routes.get("/", "view")
 def overview(visit: Visit) -> Response:
-    glances = [_glance(listed) for listed in visit.site.catalog.scan()]
+    glances = [_glance(visit.site, listed) for listed in visit.site.catalog.scan()]
     return visit.html("overview.html", glances=sorted(glances, key=_calmness))
 
 
-def _glance(listed: Listed) -> Glance:
+def _glance(site: Site, listed: Listed) -> Glance:
     glance = Glance(listed, address_of(listed), listed.mistakes)
     if document := listed.document:
         series = series_of(document)
@@ -45,7 +45,7 @@ def _glance(listed: Listed) -> Glance:
                 glance.paused = ledger.runs(series, status="paused", limit=_PAUSED_SHOWN)
                 query = "SELECT count(*) FROM runs WHERE status = 'paused' AND series = ?"
                 glance.all_paused = ledger.value(query, series)
-            counts = Review(document).counts()
+            counts = site.counts(document)
             glance.waiting, glance.to_merge = counts.states.get("open", 0), counts.to_merge
         except RowgateError as error:
             glance.problems = [*glance.problems, str(error)]

@@ -15,8 +15,7 @@ from starlette.responses import JSONResponse, Response
 
 from rowgate.errors import RowgateError
 from rowgate.pages.rules import Meanings
-from rowgate.review import Review
-from rowgate.review.rows import Decided, Row, State
+from rowgate.review import Decided, Review, Row, State
 from rowgate.steps.figures import counted
 from rowgate.web.visit import Routes, Visit
 
@@ -45,7 +44,7 @@ class Choice(Struct, frozen=True):
 def queue(visit: Visit) -> Response:
     review, flag = Review(visit.document), visit.asked("flag") or None
     state = cast(State, visit.asked("state") if visit.asked("state") in _STATES else "open")
-    counts = review.counts(state)
+    counts = visit.site.counts(visit.document, state)
     total = counts.flags.get(flag, 0) if flag else counts.states.get(state, 0)
     # Deciding the last rows of a page can leave it past the end.
     page = min(visit.number("page"), max(total - 1, 0) // _PAGE)
@@ -117,7 +116,7 @@ def upload_workbook(visit: Visit) -> Response:
         try:
             decided = Review(visit.document).apply(path, reason=visit.asked("reason") or None, actor=visit.user.name)
         except RowgateError as error:
-            raise RowgateError(str(error).replace(str(path), upload.filename or path.name)) from None
+            raise RowgateError(str(error).replace(path.name, upload.filename or path.name)) from None
     return _back(visit, "The workbook decided", decided)
 
 

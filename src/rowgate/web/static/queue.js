@@ -41,30 +41,35 @@ if (form?.querySelector(".tray")) {
 
   async function judge(row) {
     const edits = editsOf(row);
+    const turn = timers.get(row);
     let look = "failed", words;
     try {
       const seen = await (await ask(form.dataset.preview, request({ row: row.dataset.row, edits }))).json();
-      if (edits !== editsOf(row)) return;
+      if (turn !== timers.get(row)) return;
       for (const cell of cellsOf(row)) {
         cell.parentNode.classList.toggle("offending", !seen.passes && seen.offending.includes(cell.dataset.column));
       }
-      const rewritten = changedIn(row).filter((cell) => "recomputed" in cell.dataset).map((c) => c.dataset.column);
       const flags = seen.flags.join(", ");
       look = seen.passes ? "passed" : "failed";
       words = [
         seen.passes ? `✓ Passes now${flags && `, flagged ${flags}`}.` : `✗ Still flagged ${flags}.`,
-        ...rewritten.map((column) => `A step will work on the new ${column} again.`),
         ...seen.notes,
       ].join(" ");
     } catch (error) {
       words = error.message;
     }
-    if (edits === editsOf(row)) tell(row, look, words);
+    if (turn === timers.get(row)) tell(row, look, words);
+  }
+
+  // An answer that is already on its way must not replace a newer message.
+  function callOff(row) {
+    clearTimeout(timers.get(row));
+    timers.delete(row);
   }
 
   function onEdit(row) {
     const changed = changedIn(row);
-    clearTimeout(timers.get(row));
+    callOff(row);
     for (const cell of cellsOf(row)) {
       cell.parentNode.classList.toggle("edited", changed.includes(cell));
       if (!changed.length) cell.parentNode.classList.toggle("offending", marked.has(cell.parentNode));
@@ -84,7 +89,7 @@ if (form?.querySelector(".tray")) {
     let done = 0, answer;
     for (const row of edited()) {
       const fields = { decision: "fix", row: tickOf(row).value, edits: editsOf(row), reason: reason.value, done };
-      clearTimeout(timers.get(row));
+      callOff(row);
       try {
         answer = await (await ask(form.getAttribute("action"), request(fields))).json();
         for (const cell of cellsOf(row)) saved.set(cell, cell.value);
