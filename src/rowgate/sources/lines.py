@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from rowgate.engine.sql import literal
 from rowgate.sources import limits
-from rowgate.sources.contract import FILE, ORDER, ROW
+from rowgate.sources.contract import FILE, ORDER, ROW, InputFile, Scan
 from rowgate.sources.files import LocalFile
 from rowgate.sources.fragments import WRONG, listed, pick
 
@@ -20,9 +20,15 @@ def lines_of(files: Sequence[LocalFile], keep: str, *, skip: int = 0) -> str:
     """
     return f"""SELECT line, file_index FROM read_csv({listed(str(file.path) for file in files)},
         columns = {{line: 'VARCHAR'}}, delim = {literal(chr(10))}, quote = '', escape = '', header = false,
-        new_line = '\\n', skip = {skip}, auto_detect = false, strict_mode = false, hive_partitioning = false, compression = 'none',
-        max_line_size = {_BUFFER}, buffer_size = {_BUFFER})
+        new_line = '\\n', skip = {skip}, auto_detect = false, strict_mode = false, hive_partitioning = false,
+        compression = 'none', max_line_size = {_BUFFER}, buffer_size = {_BUFFER})
         WHERE CASE WHEN strlen(line) > {limits.RECORD_BYTES} THEN {WRONG} ELSE {keep} END"""
+
+
+def scan_of(files: Sequence[LocalFile], keep: str, *, skip: int = 0) -> Scan:
+    """The lines where `keep` holds, with their origin."""
+    sql = with_origin(lines_of(files, keep, skip=skip), [file.name for file in files])
+    return Scan(sql, tuple(InputFile(file.path, file.name) for file in files), keep, skip)
 
 
 def with_origin(rows: str, names: Sequence[str]) -> str:
