@@ -153,6 +153,13 @@ def test_a_column_keeps_one_type(job):
     assert "free" in job.column("raw_record", "out")[2]
 
 
+def test_the_first_values_always_fit(job):
+    folder(job, "in.csv")
+    job.file("in.csv", f"huge,tiny\n{'9' * 35},0.{'0' * 24}1\n")
+    job.run()
+    assert plain("huge, tiny") == [(10**35 - 1, Decimal("1e-25"))]
+
+
 def test_fields_that_come_late_get_their_own_type(job):
     folder(job, "in")
     day(job, 1, {"id": "a", "tip": None, "tags": [], "who": {"name": "Ann", "age": None}})

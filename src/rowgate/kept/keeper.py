@@ -60,7 +60,8 @@ class Keeper:
                 return None
             # A table's `numeric` has only the scale of its values so far.
             is_open = (reading.from_text or type.startswith("DECIMAL")) and need.type in (None, "decimal")
-            return shapes.widened(type) if is_open else type
+            is_huge = reading.from_text and type == "DECIMAL(38,0)"
+            return shapes.widened(type) if is_open and not is_huge else type
 
         seen = {name: shapes.mapped(shape, starting, (name.lower(),)) for name, shape in _shapes(reading).items()}
         self._source = shapes.merged_fields(self._before, seen)

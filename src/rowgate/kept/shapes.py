@@ -73,7 +73,7 @@ def merged_fields(old: dict[str, Shape], new: dict[str, Shape]) -> dict[str, Sha
 def widened(type: str) -> str:
     """An exact number with room for the fractions and the larger values that later batches may bring."""
     size = _exact_size(type)
-    return type if size is None else f"DECIMAL(38,{_USUAL_SCALE if size[1] <= _USUAL_SCALE else _FLOAT_SCALE})"
+    return type if size is None else f"DECIMAL(38,{_USUAL_SCALE if size[1] <= _USUAL_SCALE else max(size[1], _FLOAT_SCALE)})"
 
 
 def holds(wide: str | None, narrow: str | None) -> bool:

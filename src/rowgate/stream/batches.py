@@ -172,7 +172,7 @@ def _evaluate_or_pause(
     """Trying the same data again would fail again, and hold up every batch behind it."""
     try:
         return evaluation.evaluate(document, arguments, scratch, destinations=destinations, **options)
-    except (DestinationError, OSError):
+    except (DestinationError, OSError, ImportError):
         raise
     except Exception as error:
         return _paused(document, arguments, scratch, error=error)
@@ -182,7 +182,7 @@ def _paused(document: Document, arguments: Arguments, scratch: Path, *, error: E
     if isinstance(error, RowgateError) and error.detail:
         log.error(redact(str(error)))
     mend = (
-        f"Once the pipeline is mended, give `rowgate run --source` the file 0-0-* in the state's held/{scratch.name},"
+        f"To go on, mend the cause, give `rowgate run --source` the file 0-0-* in the state's held/{scratch.name},"
         " and reject this run."
     )
     check = CheckResult(ERROR_GATE, "failed", message=f"{told(error)} {mend}", step="source", gate=ERROR_GATE)
