@@ -13,6 +13,7 @@ from rowgate.engine.connection import Engine, QueryError
 from rowgate.engine.plan import Measure, Measured
 from rowgate.errors import DataError, DestinationError, RowgateError, SourceError
 from rowgate.results import Result
+from rowgate.sources.contract import GUESSED_WRONG
 from rowgate.steps.flow import Finding, Flow
 
 
@@ -67,6 +68,8 @@ def _conclude(finding: Finding, measured: Measured, result: Result) -> None:
     try:
         finding.conclude(measured, result)
     except QueryError as error:
+        if GUESSED_WRONG in error.report:
+            raise
         if finding.step == "source" and not result.steps:
             raise SourceError(f"Cannot read {result.source}.", at=finding.at, detail=error.cause) from None
         fix = "Nothing was published. Use `try(...)` where a value may not fit, or quarantine such rows first."

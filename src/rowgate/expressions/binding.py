@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 
 from msgspec import Struct
+from msgspec.structs import replace
 from sqlglot import exp
 
 from rowgate.engine.connection import QueryError, Type
 from rowgate.engine.kinds import FLOATS, is_a
-from rowgate.engine.plan import Plan
+from rowgate.engine.plan import Measure, Plan
 from rowgate.engine.rows import Column, Rows
+from rowgate.engine.sql import quote
 from rowgate.errors import Mistake
 from rowgate.expressions import arithmetic, comparing, functions, hoisting, naming
 from rowgate.expressions.memory import Memory, Recollection
 from rowgate.expressions.parsing import Tree, aggregates_in, name_of, parse, rewrite, to_sql, tree_of
-from rowgate.expressions.probe import Probe
+from rowgate.expressions.probe import Probe, in_words
 from rowgate.expressions.vocabulary import HISTORY
 from rowgate.shortcuts.rewrites import Rewrites
 from rowgate.spec.pipeline import Grades
 from rowgate.spec.values import Key, Scalar, Spelled
+
+Hoist = Callable[["Binder", Tree], Tree]
 
 
 class Scope(Struct, kw_only=True):
@@ -35,6 +39,8 @@ class Scope(Struct, kw_only=True):
     grades: Grades
     tables: dict[str, Rows]
     """By name in lower case, with `source`."""
+    typed: Collection[str] = ()
+    """The columns whose type is declared, in lower case."""
     step: str = "source"
     rewrites: Rewrites | None = None
     numbers: Iterator[int]
@@ -45,6 +51,16 @@ class Scope(Struct, kw_only=True):
         if kind is not None:
             self.probe.hidden[name] = kind
         return name
+
+    def is_empty(self, rows: Rows, column: Column) -> bool:
+        """Whether a column of no declared type has no value. It costs a scan."""
+        if column.name.lower() in self.typed:
+            return False
+        value = quote(column.name)
+        count = Measure(
+            rows.stage, f"count(nullif({value}, 'NaN'))" if is_a(column.type, FLOATS) else f"count({value})"
+        )
+        return not self.plan.execute(self.probe.engine, [count])[count]
 
 
 class Bound(Struct, frozen=True):
@@ -71,13 +87,11 @@ class Binder:
 
     def value(self, tree: Tree, origin: Spelled) -> Bound:
         """One value for each row."""
-        with self._blaming(origin):
-            return self._bind(tree, hoisting.for_rows)
+        return self._bound(tree, origin, hoisting.for_rows)
 
     def stored(self, tree: Tree, origin: Spelled) -> Bound:
         """One value for each row, to be kept as a column."""
-        with self._blaming(origin):
-            return self._bind(tree, hoisting.for_rows, stored=True)
+        return self._bound(tree, origin, hoisting.for_rows, stored=True)
 
     def condition(self, tree: Tree, origin: Spelled) -> Bound:
         """True, false or unknown for each row. An error on one row is unknown."""
@@ -86,8 +100,7 @@ class Binder:
 
     def aggregate(self, tree: Tree, origin: Spelled) -> Bound:
         """One value for all the rows, or for each group."""
-        with self._blaming(origin):
-            return self._bind(tree, hoisting.for_aggregates)
+        return self._bound(tree, origin, hoisting.for_aggregates)
 
     def group_by(self, keys: Sequence[Key]) -> dict[str, Bound]:
         """Binds each key, and groups by them from here on."""
@@ -112,7 +125,21 @@ class Binder:
     def type_of_sql(self, sql: str) -> Type:
         return self.scope.probe.of_sql(sql, self._types)
 
-    def _bind(self, tree: Tree, hoist: Callable[[Binder, Tree], Tree], stored: bool = False) -> Bound:
+    def _bound(self, tree: Tree, origin: Spelled, hoist: Hoist, stored: bool = False) -> Bound:
+        """A column with no values today has shown no type, so it cannot be of the wrong one."""
+        rows = self.rows
+        with self._blaming(origin):
+            try:
+                return self._bind(tree, hoist, stored)
+            except QueryError:
+                reads = naming.columns_read(tree, rows)
+                empty = {read.name.lower() for read in reads if self.scope.is_empty(rows, read)}
+                if not empty:
+                    raise
+            self.rows = rows
+            return replace(self._bind(naming.nulled(tree, empty), hoist, stored), reads=reads)
+
+    def _bind(self, tree: Tree, hoist: Hoist, stored: bool = False) -> Bound:
         recalled = Recollection()
         reads = naming.columns_read(tree, self.rows)
         tree = rewrite(tree.copy(), lambda node: self._recall(node, recalled))
@@ -128,14 +155,18 @@ class Binder:
 
     def _translate(self, tree: Tree, copied: bool = False) -> Tree:
         scope = self.scope
-        tree = naming.resolve(tree, self.rows, scope)
+        tree = naming.resolve(functions.expand_in_queries(tree), self.rows, scope)
         tree = functions.expand(tree, self.rows, scope.variables, scope.now)
+        for pattern in functions.patterns_in(tree):
+            scope.probe.check_pattern(pattern)
         if not (copied and isinstance(tree, exp.Column)):
             tree = rewrite(tree, self._nan_as_null)
         return rewrite(tree, lambda node: comparing.mend(node, self.type_of) or arithmetic.mend(node, self.type_of))
 
     def _nan_as_null(self, node: Tree) -> Tree | None:
         is_name = isinstance(node, exp.Column | exp.Dot) and not isinstance(node.parent, exp.Dot)
+        if node.parent and name_of(node.parent) in ("isnan", "isfinite"):
+            return None
         merely_listed = isinstance(node.parent, exp.Select | exp.Alias | exp.Group | exp.Star | exp.Pivot | exp.Join)
         if is_name and not merely_listed and is_a(self.type_of(node), FLOATS):
             return arithmetic.nan_as_null(node)
@@ -166,5 +197,5 @@ class Binder:
 def require_condition(bound: Bound, origin: Spelled) -> Bound:
     if bound.type.id not in ("boolean", "null"):
         fix = "Compare it with something, as in `amount > 0`. If YAML took its quotes, write it as a `>` block."
-        raise Mistake(f"`{origin}` gives {bound.type}, not true or false.", fix, origin.at)
+        raise Mistake(f"`{origin}` gives {in_words(bound.type)}, not true or false.", fix, origin.at)
     return bound

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 
 from sqlglot import exp
@@ -11,16 +11,20 @@ from rowgate.engine.rows import Rows
 from rowgate.engine.sql import literal
 from rowgate.errors import Mistake, suggest
 from rowgate.expressions import grading
-from rowgate.expressions.parsing import Tree, call, column, fill, is_aggregate, name_of, rewrite, tree_of
+from rowgate.expressions.parsing import Tree, arguments_of, call, column, fill, is_aggregate, name_of, rewrite, tree_of
 from rowgate.expressions.vocabulary import CLOCK, OUR_AGGREGATES
 from rowgate.sources.contract import FILE, ROW
 from rowgate.spec.values import Scalar
+
+_FLAGGED = "flagged() or flagged('NAME')"
 
 
 def expand(tree: Tree, rows: Rows, variables: Mapping[str, Scalar], now: datetime) -> Tree:
     def expanded(node: Tree) -> Tree | None:
         name = name_of(node)
         if isinstance(node, exp.Placeholder):
+            if node.name not in variables:
+                raise Mistake(f"There is no var `{node.name}`.", suggest(node.name, variables))
             return tree_of(literal(variables[node.name]))
         if isinstance(node, exp.Lambda):
             node.set("colon", True)
@@ -31,6 +35,33 @@ def expand(tree: Tree, rows: Rows, variables: Mapping[str, Scalar], now: datetim
         return _aggregate(node, rows)
 
     return rewrite(tree, expanded)
+
+
+def expand_in_queries(tree: Tree) -> Tree:
+    """A query sees its rows' flags only as `anomaly_flags`, and nothing can be hoisted out of it."""
+
+    def expanded(node: Tree) -> Tree | None:
+        if name_of(node) not in ("flagged", "repeated") or not node.find_ancestor(exp.Query):
+            return None
+        if name_of(node) == "repeated":
+            if isinstance(node.find_ancestor(exp.Where, exp.Query), exp.Where):
+                raise Mistake("In a query, `repeated` cannot stand after WHERE.", "Put it after QUALIFY.")
+            return fill("(count(:key) OVER (PARTITION BY :key) > 1)", key=key_of(node))
+        if names := _arguments(node, _FLAGGED, 0, 1):
+            return fill(f"count(CASE WHEN list_contains({grading.FLAGS}, :name) THEN 1 END)", name=names[0])
+        return tree_of(f"count(CASE WHEN len({grading.FLAGS}) > 0 THEN 1 END)")
+
+    return rewrite(tree, expanded)
+
+
+def patterns_in(tree: Tree) -> Iterator[str]:
+    """The regular expressions that are written out in it."""
+    for node in tree.find_all(exp.Func, exp.SimilarTo):
+        if name_of(node).startswith("regexp_") or name_of(node) in ("similar_to", "string_split_regex"):
+            _, *rest = arguments_of(node) or [node]
+            is_literal_text = any(flags.is_string and "l" in flags.name for flags in rest[1:][-1:])
+            if rest and rest[0].is_string and not is_literal_text:
+                yield rest[0].name
 
 
 def key_of(node: Tree) -> Tree:
@@ -52,7 +83,7 @@ def _clock(node: Tree, now: Tree) -> Tree:
     if name_of(node) == "ago":
         return fill("(:now - CAST(:span AS INTERVAL))", now=now, span=_arguments(node, "ago(interval)", 1, 1)[0])
     if name_of(node) == "age":
-        return fill("age(CAST(:now AS DATE), :then)", now=now, then=node.expressions[0])
+        return fill("age(CAST(:now AS DATE), :past)", now=now, past=node.expressions[0])
     kind = CLOCK[name_of(node)]
     return now if kind == "TIMESTAMPTZ" else fill(f"CAST(CAST(:now AS TIMESTAMP) AS {kind})", now=now)
 
@@ -108,11 +139,13 @@ def _formula(node: Tree, rows: Rows) -> Tree:
         return fill("(100 * (count(*) - count(:x)) / count(*))", x=_arguments(node, "null_percent(column)", 1, 1)[0])
     if name_of(node) == "duplicates":
         return fill("(count(:key) - count(DISTINCT :key))", key=key_of(node))
-    names = _arguments(node, "flagged() or flagged('NAME')", 0, 1)
+    names = _arguments(node, _FLAGGED, 0, 1)
     known = [*(flag.name for flag in rows.flags), grading.UNDECIDED, grading.MALFORMED_RECORD]
     known += [flag_name(column.name, "TYPE") for column in rows.columns.values()]
     if names and not (names[0].is_string and (names[0].name in known or rows.inherited)):
-        raise Mistake(f"No earlier step raises the flag `{names[0].name}`.", suggest(names[0].name, known))
+        raise Mistake(
+            f"No earlier step raises the flag `{names[0].name}`.", suggest(names[0].name, dict.fromkeys(known))
+        )
     condition = grading.has_flag(rows, names[0].name) if names else grading.is_flagged(rows)
     return tree_of(f"count(CASE WHEN {condition} THEN 1 END)")
 

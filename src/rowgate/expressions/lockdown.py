@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator
 
 from sqlglot import exp
@@ -44,12 +45,26 @@ def defined_in_query(table: exp.Table) -> bool:
     return False
 
 
+def _unspaced(node: exp.Sub) -> str:
+    is_short = isinstance(node.left, exp.Sub) and node.left.left.is_int and node.left.right.is_int
+    return to_sql(node).replace(" ", "") if is_short else ""
+
+
+def _lists_its_columns(pivot: exp.Pivot) -> bool:
+    keys = pivot.args.get("fields") or pivot.expressions
+    return all(isinstance(key, exp.In) and key.expressions for key in keys)
+
+
 def _problem(node: Tree, tables: list[str], variables: Collection[str]) -> tuple[str, str] | None:
     function = name_of(node)
     if function in RANDOM or isinstance(node, exp.TableSample):
         return "An expression cannot be random.", "The same data must give the same verdict; try `hash(column)`."
     if function in OUTSIDE or isinstance(node, exp.DML | exp.DDL | exp.Command | exp.Into | exp.Describe):
         return f"`{function or node.key}` is not available.", "An expression can only read the pipeline's data."
+    if isinstance(node, exp.Sub) and node.right.is_int and re.fullmatch(r"\d{4}-\d\d-\d\d", day := _unspaced(node)):
+        return f"`{day}` would be a subtraction.", f"Write `date '{day}'`."
+    if isinstance(node, exp.Pivot) and not node.args.get("unpivot") and not _lists_its_columns(node):
+        return "A PIVOT must list the values that become columns.", "Add `IN (...)`, or use `pivot` in a `group` step."
     if isinstance(node, exp.Placeholder | exp.Parameter) and node.name not in variables:
         return f"There is no var `{node.name}`.", suggest(node.name, variables) or "Give it a default under `vars`."
     if isinstance(node, exp.Identifier) and node.name.lower().startswith(HIDDEN_PREFIX):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from sqlglot import exp
@@ -12,12 +13,14 @@ from rowgate.errors import NOWHERE, Mistake, Place, suggest
 from rowgate.expressions import grading
 from rowgate.expressions.lockdown import HIDDEN_PREFIX, defined_in_query
 from rowgate.expressions.parsing import Tree, column, name_of, own_nodes, rewrite, tree_of
+from rowgate.sources.contract import ORDER
 
 if TYPE_CHECKING:
     from rowgate.expressions.binding import Scope
 
-CARRIED, SHOWN = "carried", "shown"
-"""Notes on a table in a query: hidden columns, and columns that we add, which it is to have unasked."""
+CARRIED, SHOWN, SORTED = "carried", "shown", "sorted"
+"""Notes on a table in a query: the hidden and the added columns that it is to have unasked, and that order matters."""
+_TEXT_HINT = " Text goes in 'single quotes'."
 
 
 class NoSuchColumn(Mistake):
@@ -38,6 +41,19 @@ def columns_read(tree: Tree, rows: Rows) -> tuple[Column, ...]:
     return tuple(rows.columns[name] for name in names if name in rows.columns)
 
 
+def tables_read(tree: Tree, rows: Rows, scope: Scope) -> list[tuple[Rows, list[Column]]]:
+    """What subqueries read of `data` and of `source`, other than as a list of keys to look in."""
+    found = []
+    for table in tree.find_all(exp.Table):
+        query = table.find_ancestor(exp.Subquery, exp.Exists) or tree
+        if table.name.lower() in ("data", "source") and not defined_in_query(table) and query.arg_key != "query":
+            seen = rows if table.name.lower() == "data" else scope.tables["source"]
+            nodes = [node for node in query.dfs(prune=_counts_gaps) if isinstance(node, exp.Column)]
+            names = dict.fromkeys(part.name.lower() for node in nodes for part in node.parts)
+            found.append((seen, [seen.columns[name] for name in names if name in seen.columns]))
+    return found
+
+
 def resolve(tree: Tree, rows: Rows, scope: Scope) -> Tree:
     """Names inside a subquery are left to the engine, which knows what its tables hold."""
     missing: list[NoSuchColumn] = []
@@ -45,6 +61,8 @@ def resolve(tree: Tree, rows: Rows, scope: Scope) -> Tree:
     def resolved(node: Tree) -> Tree | None:
         if isinstance(node, exp.Table) and not defined_in_query(node):
             return _stage(node, rows, scope)
+        if isinstance(node, exp.Lambda):
+            _rename_parameters(node, rows)
         if not isinstance(node, exp.Column) or node.find_ancestor(exp.Query) or node.name.startswith(HIDDEN_PREFIX):
             return None
         name, *fields = _parts(node, rows)
@@ -56,7 +74,8 @@ def resolve(tree: Tree, rows: Rows, scope: Scope) -> Tree:
         try:
             found = column(find(rows, name).name)
         except NoSuchColumn as mistake:
-            missing.insert(0, mistake)
+            could_be_text = node.this.quoted and not mistake.fix.startswith("Did")
+            missing.insert(0, NoSuchColumn(mistake.cause, mistake.fix + _TEXT_HINT * could_be_text))
             return None
         return exp.Dot.build([found, *(exp.to_identifier(field, quoted=True) for field in fields)]) if fields else found
 
@@ -64,6 +83,25 @@ def resolve(tree: Tree, rows: Rows, scope: Scope) -> Tree:
     if missing:
         raise NoSuchColumn(" ".join(dict.fromkeys(f"{mistake.cause} {mistake.fix}" for mistake in missing)))
     return tree
+
+
+def nulled(tree: Tree, names: Collection[str]) -> Tree:
+    """A copy with NULL in place of these columns of the current row."""
+
+    def null(node: Tree) -> Tree | None:
+        is_own = isinstance(node, exp.Column) and not node.find_ancestor(exp.Query)
+        return exp.Null() if is_own and (node.text("table") or node.name).lower() in names else None
+
+    return rewrite(tree.copy(), null)
+
+
+def _rename_parameters(function: exp.Lambda, rows: Rows) -> None:
+    """In `item -> item.qty`, the engine would prefer a column called `item`."""
+    taken = {parameter.name.lower() for parameter in function.expressions} & rows.columns.keys()
+    for name in function.find_all(exp.Identifier) if taken else ():
+        is_field = isinstance(name.parent, exp.Dot) and name.arg_key == "expression"
+        if name.name.lower() in taken and not is_field and not isinstance(name.parent, exp.Column | exp.PropertyEQ):
+            name.set("this", f"{name.name}__item")
 
 
 def _counts_gaps(node: Tree) -> bool:
@@ -86,7 +124,8 @@ def _stage(table: exp.Table, rows: Rows, scope: Scope) -> Tree | None:
     asked = {node.name.lower() for node in table.root().find_all(exp.Column)} | set(table.meta.get(SHOWN, ()))
     added = grading.graded(seen, scope.grades).items()
     shown += [f"{sql} AS {quote(name)}" for name, sql in added if name.lower() in asked - seen.columns.keys()]
-    subquery = tree_of(f"(SELECT {', '.join(shown)} FROM {seen.stage})")
+    order = f" ORDER BY {ORDER}" if table.meta.get(SORTED) and not seen.in_order else ""
+    subquery = tree_of(f"(SELECT {', '.join(shown)} FROM {seen.stage}{order})")
     subquery.set("alias", table.args.get("alias") or exp.TableAlias(this=exp.to_identifier(name)))
     for clause in ("joins", "pivots"):
         subquery.set(clause, table.args.get(clause))

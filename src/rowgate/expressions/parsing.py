@@ -25,6 +25,12 @@ _VERBATIM = "\x01"
 _OWN_SYNTAX = {"CAST", "TRY_CAST", "EXTRACT", "SUBSTRING", "TRIM", "POSITION", "OVERLAY", "IF", "MAP", "COLUMNS"}
 _TRANSLATED = {*_DUCKDB.parser_class.FUNCTIONS, *_DUCKDB.parser_class.FUNCTION_PARSERS} - _OWN_SYNTAX
 _MAX_NESTING = 64
+_QUERY_START = re.compile(r"(?:\s|--.*|/\*(?s:.*?)\*/)*+(?:\(|(?:select|with|from|pivot|unpivot)\b)", re.IGNORECASE)
+_STATEMENT = re.compile(
+    r"\s*(alter|attach|call|copy|create|delete|describe|drop|export|insert|install|load|pragma|set|show|summarize"
+    r"|truncate|update|values)\s+[\w('\"]",
+    re.IGNORECASE,
+)
 
 
 def parse(expression: Expression) -> Tree:
@@ -32,7 +38,7 @@ def parse(expression: Expression) -> Tree:
     if isinstance(expression, Key) and not re.search(r'\w\(|"|::', expression.text):
         return column(expression.text)
     try:
-        tree = _parse(expression.text).copy()
+        tree = _parse_users(expression.text)
     except sqlglot.errors.SqlglotError as error:
         raise _syntax_mistake(expression, error) from None
     except RecursionError:
@@ -40,7 +46,7 @@ def parse(expression: Expression) -> Tree:
         raise Mistake(cause, "Split it with a `derive` step.", expression.at) from None
     if isinstance(tree, exp.Select | exp.SetOperation | exp.Pivot):
         return exp.Subquery(this=tree)
-    if isinstance(tree, exp.Alias | exp.Aliases):
+    if isinstance(tree, exp.Alias | exp.Aliases) and not _STATEMENT.match(expression.text):
         fix = "Is an operator missing? A name with a space in it goes in double quotes."
         raise Mistake(f"`{expression}` is not one expression.", fix, expression.at)
     if not isinstance(tree, exp.Condition | exp.Subquery | exp.Interval | exp.Filter | exp.AtTimeZone | exp.Tuple):
@@ -134,6 +140,17 @@ def rewrite(tree: Tree, change: Callable[[Tree], Tree | None]) -> Tree:
     return rewritten
 
 
+def _parse_users(text: str) -> Tree:
+    if _QUERY_START.match(text):
+        return tree_of(text)
+    # Out of parentheses, `comment is null` or `set = 1` would be taken for a statement.
+    tree = tree_of(f"({text}\n)")
+    if not isinstance(tree, exp.Paren):
+        raise sqlglot.errors.ParseError("It must be exactly one expression")
+    inner: Tree = tree.this.pop()
+    return inner
+
+
 @functools.lru_cache(maxsize=4096)
 def _parse(text: str) -> Tree:
     tokens = _DUCKDB.tokenize(text)
@@ -165,6 +182,13 @@ def _normalize(node: Tree) -> Tree | None:
         if isinstance(subject, exp.Identifier) and not _is_parameter(subject.name, node):
             subject = exp.Column(this=subject)
         return call(node.expression.name, subject, *node.expression.expressions)
+    if isinstance(node, exp.WithinGroup) and (name_of(node.this) == "mode" or "percentile" in name_of(node.this)):
+        key = node.expression.expressions[0]  # A negative share counts from the top.
+        shares = [exp.Neg(this=bracketed(share)) if key.args.get("desc") else share for share in node.this.expressions]
+        return call(name_of(node.this).replace("percentile", "quantile"), key.this, *shares)
+    if isinstance(node, exp.Lambda):  # sqlglot knows a parameter only in the case that it was declared in.
+        for parameter in node.expressions:
+            node.set("this", _with_parameter(node.this, parameter.name))
     if isinstance(node, exp.Array) and node.expressions and isinstance(node.expressions[0], exp.Comprehension):
         return _as_lambdas(node.expressions[0])
     return None
@@ -175,18 +199,25 @@ def _is_parameter(name: str, node: Tree) -> bool:
     return enclosing is not None and (name in [p.name for p in enclosing.expressions] or _is_parameter(name, enclosing))
 
 
+def _with_parameter(body: Tree, name: str) -> Tree:
+    """In a tree, a lambda's parameter is a bare identifier, and so is never taken for a column."""
+
+    def unbind(node: Tree) -> Tree | None:
+        if not isinstance(node, exp.Column) or node.parts[0].name.lower() != name.lower():
+            return None
+        return exp.Dot.build(node.parts) if node.table else node.parts[0]
+
+    return rewrite(body, unbind)
+
+
 def _as_lambdas(loop: exp.Comprehension) -> Tree | None:
     if loop.args.get("position"):
         return None
     variable = loop.expression.name
 
-    def unbind(node: Tree) -> Tree | None:
-        if not isinstance(node, exp.Column) or node.parts[0].name.lower() != variable.lower():
-            return None
-        return exp.Dot.build(node.parts) if node.table else node.parts[0]
-
     def over(function: str, items: Tree, body: Tree) -> Tree:
-        return call(function, items, exp.Lambda(this=rewrite(body, unbind), expressions=[exp.to_identifier(variable)]))
+        parameters = [exp.to_identifier(variable)]
+        return call(function, items, exp.Lambda(this=_with_parameter(body, variable), expressions=parameters))
 
     items, condition = loop.args["iterator"], loop.args.get("condition")
     return over("list_transform", over("list_filter", items, condition) if condition else items, loop.this)
@@ -195,11 +226,13 @@ def _as_lambdas(loop: exp.Comprehension) -> Tree | None:
 def _syntax_mistake(expression: Expression, error: sqlglot.errors.SqlglotError) -> Mistake:
     text = " ".join(expression.text.split())
     details = getattr(error, "errors", None)
-    near = details[0]["highlight"] if details else ""
+    near = details[0]["highlight"] if details and details[0]["highlight"] in text else ""
     if "${" in text:
         fix = "In an expression a var is written `$name`."
     elif isinstance(error, sqlglot.errors.TokenError):
-        fix = "Is a quote left open?"
+        fix = "Is a quote left open? If YAML cut it at a comma or `#`, write it as a `>` block."
+    elif _STATEMENT.match(text):
+        fix = "A pipeline's SQL can only read: write an expression or a SELECT."
     elif text.count("(") != text.count(")"):
         fix = "Its parentheses do not match. If YAML cut it at a comma or `#`, write it as a `>` block."
     elif re.search(r"([-+*/<>=,]|\b(and|or|not|in|is|like|between))$", text, re.IGNORECASE):
@@ -207,5 +240,6 @@ def _syntax_mistake(expression: Expression, error: sqlglot.errors.SqlglotError) 
     elif ";" in text:
         fix = "Only one statement is allowed."
     else:
-        fix = f"Look near `{near}`. Text goes in 'single quotes', odd column names in \"double quotes\"."
+        fix = f"Look near `{near}`. " if near else ""
+        fix += "Text goes in 'single quotes', odd column names in \"double quotes\"."
     return Mistake(f"Cannot parse `{text}`.", fix, expression.at)

@@ -110,7 +110,9 @@ class Uses:
 
     def _wanted_of(self, node: Tree, child: Tree, wanted: Wanted) -> Wanted:
         """What `node` takes its `child` to be."""
-        others = [other for other in node.iter_expressions() if other is not child]
+        if isinstance(node, exp.In) and child is not node.this:  # A list may hold thousands.
+            return self._kind(node.this)
+        others = [other for other in node.iter_expressions() if other is not child] if _is_operator(node) else []
         if isinstance(node, exp.GT | exp.GTE | exp.LT | exp.LTE | exp.Between):
             return next(filter(None, map(self._kind, others)), ORDERED)
         if isinstance(node, exp.EQ | exp.NEQ | exp.In):
@@ -150,6 +152,10 @@ def tables_around(node: Tree) -> dict[str, str]:
     clauses = [select.args.get("from_"), *(select.args.get("joins") or [])] if select else []
     tables = [clause.this for clause in clauses if clause and isinstance(clause.this, exp.Table)]
     return {table.alias_or_name.lower(): table.name.lower() for table in tables}
+
+
+def _is_operator(node: Tree) -> bool:
+    return isinstance(node, exp.Binary | exp.Between | exp.In)
 
 
 def _passes_through(node: Tree, child: Tree) -> bool:

@@ -77,7 +77,7 @@ def _fetch(adapter: Adapter, rows: Rows, flow: Flow, with_raw: bool) -> Any:
     given = {
         name: column.name
         for name, column in names.items()
-        if rows.are_records and adapter.has_as_given(column, flow.spec)
+        if rows.are_records and column.as_given
     }
     computed = {
         name: outputs.storable(column, "parquet") for name, column in names.items() if name not in given

@@ -4,32 +4,20 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
 
 from rowgate import sources
 from rowgate.engine.connection import Engine
-from rowgate.engine.rows import Column
 from rowgate.errors import SourceError
 from rowgate.sources.contract import ROW, Needs, Reading
-from rowgate.spec.pipeline import PipelineSpec
 
 
 class Adapter(ABC):
     def __init__(self, frame: Any) -> None:
         self.frame = frame
-
-    def read(self, engine: Engine, needs: Needs) -> Reading:
-        table = self.to_arrow()
-        lowered = [name.lower() for name in table.column_names]
-        for name in (name for name in table.column_names if lowered.count(name.lower()) > 1):
-            raise SourceError(f"The frame has several columns called `{name}`.", "Rename them; case does not count.")
-        engine.register("__rg_frame", table if table.num_columns else pa.table({"anomaly_flags": pa.nulls(0)}))
-        return sources.read_table(engine, "__rg_frame", needs)
-
-    def has_as_given(self, column: Column, spec: PipelineSpec) -> bool:
-        return column.as_given
 
     def assemble(self, computed: pa.Table, given: Mapping[str, str], names: Sequence[str]) -> Any:
         """`computed` holds the new columns and each row's position; `given` maps the rest to the frame's own."""
@@ -43,7 +31,7 @@ class Adapter(ABC):
         return rows[:0]
 
     @abstractmethod
-    def to_arrow(self) -> pa.Table: ...
+    def read(self, engine: Engine, needs: Needs) -> Reading: ...
 
     @abstractmethod
     def take(self, positions: pa.Array) -> Any: ...
@@ -55,16 +43,33 @@ class Adapter(ABC):
     def concatenate(self, frames: list[Any]) -> Any: ...
 
 
+def _read_table(table: pa.Table, engine: Engine, needs: Needs) -> Reading:
+    lowered = [name.lower() for name in table.column_names]
+    for name in (name for name in table.column_names if lowered.count(name.lower()) > 1):
+        raise SourceError(f"The frame has several columns called `{name}`.", "Rename them; case does not count.")
+    table = _retyped(table, {pa.float16(): pa.float32()})  # The engine has no such type.
+    engine.register("__rg_frame", table if table.num_columns else pa.table({"anomaly_flags": pa.nulls(0)}))
+    return sources.read_table(engine, "__rg_frame", needs)
+
+
+def _retyped(table: Any, types: Mapping[pa.DataType, pa.DataType]) -> Any:
+    schema = pa.schema([field.with_type(types.get(field.type, field.type)) for field in table.schema])
+    return table if schema == table.schema else table.cast(schema)
+
+
 def _counts_up(positions: pa.Array) -> bool:
     return bool(positions.equals(pa.arange(0, len(positions))))
 
 
 class Arrow(Adapter):
-    def to_arrow(self) -> pa.Table:
-        return pa.table(self.frame)
+    def read(self, engine: Engine, needs: Needs) -> Reading:
+        return _read_table(pa.table(self.frame), engine, needs)
 
     def take(self, positions: pa.Array) -> Any:
-        return self.frame.take(positions)
+        """Arrow cannot take from views."""
+        plain = _retyped(self.frame, {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()})
+        taken = plain.take(positions)
+        return taken if plain is self.frame else taken.cast(self.frame.schema)
 
     def combine(self, taken: Any, computed: pa.Table, given: Mapping[str, str], names: Sequence[str]) -> Any:
         columns = [taken[given[name]] if name in given else computed[name] for name in names]
@@ -87,8 +92,9 @@ class Polars(Adapter):
         self._polars, self._lazy = polars, isinstance(frame, polars.LazyFrame)
         super().__init__(frame.collect() if self._lazy else frame)
 
-    def to_arrow(self) -> pa.Table:
-        return pa.table(self.frame)
+    def read(self, engine: Engine, needs: Needs) -> Reading:
+        wide = {name: self._polars.Decimal(38, 0) for name, kind in self.frame.schema.items() if "Int128" in repr(kind)}
+        return _read_table(pa.table(self.frame.cast(wide) if wide else self.frame), engine, needs)
 
     def take(self, positions: pa.Array) -> Any:
         return self.frame[self._polars.Series(positions)]
@@ -111,8 +117,9 @@ class Pandas(Adapter):
         super().__init__(frame)
         self._pandas, self._labels = pandas, {str(label): label for label in frame.columns}
 
-    def to_arrow(self) -> pa.Table:
-        return pa.table([self._array(series) for _, series in self.frame.items()], list(map(str, self.frame.columns)))
+    def read(self, engine: Engine, needs: Needs) -> Reading:
+        arrays = [self._array(series) for _, series in self.frame.items()]
+        return _read_table(pa.table(arrays, list(map(str, self.frame.columns))), engine, needs)
 
     def take(self, positions: pa.Array) -> Any:
         return self.frame.iloc[positions.to_numpy()]
@@ -139,22 +146,18 @@ class Pandas(Adapter):
         return self._pandas.ArrowDtype(kind) if nullable else None
 
     def _array(self, series: Any) -> pa.Array:
-        """A column of mixed objects is read as text, like a cell of a file."""
-        try:
-            return pa.array(series, from_pandas=True)
-        except (pa.ArrowException, OverflowError):
-            return pa.array(series.astype("string"), from_pandas=True)
+        """Mixed objects, periods and intervals are read as text, like the cells of a file."""
+        if isinstance(series.dtype, self._pandas.SparseDtype):
+            series = series.sparse.to_dense()
+        with suppress(pa.ArrowException, OverflowError):
+            if not isinstance(series.dtype, self._pandas.PeriodDtype | self._pandas.IntervalDtype):
+                return pa.array(series, from_pandas=True)
+        return pa.array(series.astype("string"), from_pandas=True)
 
 
 class Records(Adapter):
     def read(self, engine: Engine, needs: Needs) -> Reading:
         return sources.read_records(engine, self.frame, needs)
-
-    def has_as_given(self, column: Column, spec: PipelineSpec) -> bool:
-        return column.as_given
-
-    def to_arrow(self) -> pa.Table:
-        raise NotImplementedError
 
     def take(self, positions: pa.Array) -> Any:
         return [self.frame[position] for position in positions.to_pylist()]

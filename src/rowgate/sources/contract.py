@@ -39,6 +39,8 @@ class Use(Enum):
     LIST = "list"
     ORDERED = "ordered"
     """Compared by `<` or `>` with something of unknown kind: the number or time that most values are, else text."""
+    PICKED = "picked"
+    """Beside NUMBER: one line of it is a control total, and in a report the other lines may hold anything."""
     SIZED = "sized"
     """Given to `len` and the like: a list if most values are lists, else text."""
 

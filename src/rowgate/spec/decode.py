@@ -61,6 +61,8 @@ class Decoder:
             options = [option for option in arguments if option is not type(None)]
             return self._decode(node, self._choose(node, options), key)
         if origin is tuple:
+            if node.value is None:
+                self._text(node, key)
             items = node.value if isinstance(node.value, list) else [node]
             if arguments[0] is str:  # In a list of spellings, `null` is one of them.
                 items = [Node("null", item.at) if item.value is None and item is not node else item for item in items]
@@ -82,6 +84,8 @@ class Decoder:
                 raise Mistake(f"`{key}` cannot be `{text}`.", suggest(text, choices), node.at)
             return text
         if issubclass(kind, Spelled):
+            if not text.strip():
+                raise Mistake(f"`{key}` is empty.", "Give it a value, or remove it.", node.at)
             spelled = kind.of(text, node.at)
             if isinstance(spelled, Expression):
                 self.expressions.append(spelled)

@@ -7,15 +7,14 @@ from typing import Any
 
 from rowgate.engine.plan import Measured
 from rowgate.engine.rows import Rows
-from rowgate.errors import Mistake
 from rowgate.results import Result, StepResult
 from rowgate.sources.contract import Reading
-from rowgate.spec.steps import ChangingStep, Step
+from rowgate.spec.steps import ChangingStep, GroupStep, LookupStep, SqlStep, Step
 from rowgate.steps.check import plan_check
 from rowgate.steps.derive import plan_derive
 from rowgate.steps.filter import plan_filter
 from rowgate.steps.flag import plan_flag
-from rowgate.steps.flow import Flow
+from rowgate.steps.flow import Flow, Impassable
 from rowgate.steps.group import plan_group
 from rowgate.steps.lookup import plan_lookup
 from rowgate.steps.outputs import plan_publish, plan_quarantine
@@ -34,7 +33,6 @@ PLANNERS: dict[str, Callable[[Any, Rows, Flow], Rows]] = {
     "group": plan_group,
     "sql": plan_sql,
 }
-_MAKE_COLUMNS = ("derive", "lookup", "group", "sql")
 
 
 def plan_steps(reading: Reading, flow: Flow) -> None:
@@ -44,16 +42,27 @@ def plan_steps(reading: Reading, flow: Flow) -> None:
     totals.at_source(rows)
     for step in flow.spec.steps:
         flow.scope.step, flow.at, before = step.name, step.at, rows
+        making = _columns_made(step)
         try:
-            rows = PLANNERS[step.kind](step, rows, flow)
-        except Mistake as mistake:
-            flow.mistakes.append(type(mistake)(f"In step `{step.name}`: {mistake.cause}", mistake.fix, mistake.at))
-            if step.kind in _MAKE_COLUMNS:  # Every later use of its columns would be a false alarm.
-                return
+            with flow.noting_mistakes(in_step=True, making=making or ()):
+                rows = PLANNERS[step.kind](step, rows, flow)
+        except Impassable:
+            return
+        if making is None and rows is before:  # Every later use of its columns would be a false alarm.
+            return
         flow.leaving[step.name] = rows
         _count_rows(step, before, rows, flow)
         if isinstance(step, ChangingStep):
             totals.after(step, rows)
+
+
+def _columns_made(step: Step) -> list[str] | None:
+    """Those that go missing if the whole step has a mistake. None if only the engine could tell."""
+    if isinstance(step, LookupStep):
+        return [name for name, _ in step.lookup.pairs(step.lookup.take)]
+    if isinstance(step, GroupStep):
+        return None if step.group.pivot else list(step.group.values)
+    return None if isinstance(step, SqlStep) else []
 
 
 def _count_rows(step: Step, before: Rows, after: Rows, flow: Flow) -> None:

@@ -8,8 +8,8 @@ from datetime import datetime
 
 from sqlglot import exp
 
-from rowgate.engine.kinds import NUMBERS, TEXTS
-from rowgate.engine.rows import Column
+from rowgate.engine.kinds import NESTED, NUMBERS, TEXTS
+from rowgate.engine.rows import Column, Rows
 from rowgate.engine.sql import literal
 from rowgate.errors import Mistake, suggest
 from rowgate.expressions import formats, lockdown
@@ -49,7 +49,7 @@ def _values(spec: ColumnSpec, found: Column, flow: Flow) -> Tree:
         allowed = [exp.Literal.number(number.lstrip("+")) for number in numbers]
     else:
         allowed = [exp.Literal.string(text) for text in listed]
-    return exp.Not(this=exp.In(this=column(found.name), expressions=allowed))
+    return exp.Not(this=exp.Paren(this=exp.In(this=column(found.name), expressions=allowed)))
 
 
 def _pattern(spec: ColumnSpec, found: Column, flow: Flow) -> Tree:
@@ -87,6 +87,14 @@ _RULES: dict[str, tuple[Callable[[ColumnSpec], object], Callable[[ColumnSpec, Co
     "FORMAT": (lambda spec: spec.format, _format),
     "REFERENCE": (lambda spec: spec.references, _reference),
 }
+
+
+def refuse_paths(name: str, spec: ColumnSpec, rows: Rows) -> None:
+    """JSON would give `customer.id` as an absent field, null in every row."""
+    parent = rows.columns.get(name.partition(".")[0].lower())
+    if "." in name and parent and parent.type.id in NESTED:
+        fix = f"Write a rule on it in a `flag` step, such as `{name} is null`."
+        raise Mistake(f"`columns` takes whole columns, and `{name}` is a field of `{parent.name}`.", fix, spec.at)
 
 
 def rules_of(spec: ColumnSpec, found: Column, flow: Flow) -> Iterator[Rule]:

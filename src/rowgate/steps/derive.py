@@ -10,29 +10,33 @@ from rowgate.expressions import grading, lockdown
 from rowgate.expressions.binding import Binder, Bound
 from rowgate.expressions.parsing import parse
 from rowgate.spec.steps import DeriveStep
+from rowgate.spec.values import Expression
 from rowgate.steps.flow import Flow
 
 
 def plan_derive(step: DeriveStep, rows: Rows, flow: Flow) -> Rows:
     for name, expression in step.derive.items():
-        refuse_our_names(name, expression.at)
-        binder = Binder(flow.scope, rows)
-        bound = binder.stored(parse(expression), expression)
-        sql, kind = storable(bound, flow)
-        rows, key = binder.rows, name.lower()
-        if key in rows.columns:
-            name = rows.columns[key].name
-            stage = flow.plan.stage(
-                f"SELECT * REPLACE ({sql} AS {quote(name)}) FROM {rows.stage} AS data",
-                extends=rows.stage,
-                replaces=name,
-            )
-            hides_source = key in flow.scope.tables["source"].columns
-            rows = rows.but(stage=stage, raw_is_public=rows.raw_is_public and not hides_source)
-        else:
-            rows = rows.adding(flow.plan, {name: sql})
-        rows = rows.but(columns=rows.columns | {key: Column(name, kind, marks_of(bound))})
-        insist_on(flow, rows, name, expression.at)
+        with flow.noting_mistakes(in_step=True, making=[name]):
+            rows = _derived(name, expression, rows, flow)
+    return rows
+
+
+def _derived(name: str, expression: Expression, rows: Rows, flow: Flow) -> Rows:
+    refuse_our_names(name, expression.at)
+    binder = Binder(flow.scope, rows)
+    bound = binder.stored(parse(expression), expression)
+    sql, kind = storable(bound, flow)
+    rows, key = binder.rows, name.lower()
+    if key in rows.columns:
+        name = rows.columns[key].name
+        replaced = f"SELECT * REPLACE ({sql} AS {quote(name)}) FROM {rows.stage} AS data"
+        stage = flow.plan.stage(replaced, extends=rows.stage, replaces=name)
+        hides_source = key in flow.scope.tables["source"].columns
+        rows = rows.but(stage=stage, raw_is_public=rows.raw_is_public and not hides_source)
+    else:
+        rows = rows.adding(flow.plan, {name: sql})
+    rows = rows.but(columns=rows.columns | {key: Column(name, kind, marks_of(bound))})
+    insist_on(flow, rows, name, expression.at)
     return rows
 
 

@@ -48,7 +48,7 @@ def limits_of(symbol: str, expected: Value, tolerance: Amount | None) -> Limits 
     low = high = expected
     if tolerance and isinstance(expected, int | Decimal):
         with localcontext(prec=100):
-            margin = tolerance.out_of(abs(expected))
+            margin = tolerance.out_of(Decimal(expected).copy_abs())
             low, high = _trimmed(expected - margin), _trimmed(expected + margin)
     strict = symbol in ("<", ">") and not tolerance
     return Limits(None if "<" in symbol else low, None if ">" in symbol else high, strict)

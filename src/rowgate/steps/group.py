@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
+
 from sqlglot import exp
 
+from rowgate.engine.connection import QueryError
 from rowgate.engine.plan import ALL_ROWS
 from rowgate.engine.rows import Column, Rows
 from rowgate.engine.sql import quote
 from rowgate.errors import DataError, Mistake
-from rowgate.expressions import naming
+from rowgate.expressions import grading, naming
 from rowgate.expressions.binding import Binder
 from rowgate.expressions.parsing import Tree, column, fill, is_aggregate, parse, rewrite
 from rowgate.sources.contract import ORDER, RAW
@@ -42,10 +45,8 @@ def plan_group(step: GroupStep, rows: Rows, flow: Flow) -> Rows:
         hidden[rows.inherited_error] = f"coalesce(bool_or({rows.inherited_error}), false)"
     hidden |= NO_ORIGIN | {RAW: f"string_agg({RAW}, chr(10))"}
 
-    keys = ", ".join(binder.by)
-    sql = (
-        f"SELECT {listed(values | hidden)} FROM {binder.rows.stage} AS data GROUP BY {keys or '()'} HAVING count(*) > 0"
-    )
+    keys = ", ".join(binder.by) or "()"
+    sql = f"SELECT {listed(values | hidden)} FROM {binder.rows.stage} AS data GROUP BY {keys} HAVING count(*) > 0"
     stage = flow.plan.stage(sql, together=tuple(binder.by) or ALL_ROWS)
     by_keys = ", ".join(map(quote, list(made)[: len(binder.by)]))
     grouped = grouped.but(stage=stage, columns=columns, malformed=None, are_records=False, raw_is_public=False)
@@ -58,17 +59,22 @@ def _aggregates(group: Group, rows: Rows, flow: Flow) -> dict[str, tuple[Tree, E
     if not group.pivot:
         return {name: (parse(expression), expression) for name, expression in group.values.items()}
     pivot = fill("CAST(:x AS VARCHAR)", x=column(naming.find(rows, group.pivot.text, group.pivot.at).name))
-    aggregates = {}
+    aggregates, taken = {}, {key.text.lower() for key in group.by} | {grading.FLAGS}
     for value in _pivot_values(group.pivot, rows, flow):
-        matches = (
-            fill(":x IS NULL", x=pivot) if value is None else fill(":x = :y", x=pivot, y=exp.Literal.string(value))
-        )
+        matches = fill(":x IS NOT DISTINCT FROM :y", x=pivot, y=exp.convert(value))
+        heading = "(none)" if value is None else value if value.strip() else "(blank)"
         for name, expression in group.values.items():
-            label = (value or "(blank)" if value is not None else "(none)") + (
-                f"_{name}" if len(group.values) > 1 else ""
-            )
+            label = _unused(f"{heading}_{name}" if len(group.values) > 1 else heading, taken)
             aggregates[label] = _only_where(parse(expression), matches), expression
     return aggregates
+
+
+def _unused(label: str, taken: set[str]) -> str:
+    """`UK` and `uk` are two values, and would be one column."""
+    numbered = itertools.chain([label], (f"{label}_{number}" for number in itertools.count(2)))
+    unused = next(name for name in numbered if name.lower() not in taken)
+    taken.add(unused.lower())
+    return unused
 
 
 def _pivot_values(pivot: Name, rows: Rows, flow: Flow) -> list[str | None]:
@@ -77,10 +83,13 @@ def _pivot_values(pivot: Name, rows: Rows, flow: Flow) -> list[str | None]:
     distinct = flow.plan.stage(
         f"SELECT DISTINCT {name} AS value FROM {rows.stage} LIMIT {MAX_PIVOT_COLUMNS + 1}", together=ALL_ROWS
     )
-    values: list[str | None] = flow.measure_now(distinct, "list(CAST(value AS VARCHAR) ORDER BY value)") or []
+    try:
+        values: list[str | None] = flow.measure_now(distinct, "list(CAST(value AS VARCHAR) ORDER BY value)") or []
+    except QueryError as error:
+        flow.fail_on_reaching(error)
     if len(values) > MAX_PIVOT_COLUMNS:
         cause = f"In step `{flow.step}`, `{pivot}` has over {MAX_PIVOT_COLUMNS:,} values, and each would be a column."
-        raise DataError(cause, "Move it to `by`.", pivot.at)
+        flow.fail_on_reaching(DataError(cause, "Move it to `by`.", pivot.at))
     return values
 
 

@@ -17,6 +17,8 @@ from rowgate.steps.flow import Flow
 
 def plan_lookup(step: LookupStep, rows: Rows, flow: Flow) -> Rows:
     lookup = step.lookup
+    if lookup.table.text not in flow.spec.tables or lookup.table.text.lower() not in flow.scope.tables:
+        raise Mistake(f"There is no table `{lookup.table}`.", at=lookup.table.at)
     table = flow.scope.tables[lookup.table.text.lower()]
     keys = [
         (naming.find(rows, ours, theirs.at), _theirs(lookup, table, theirs))

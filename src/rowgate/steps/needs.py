@@ -6,15 +6,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
+from sqlglot import exp
+
 from rowgate.engine.connection import Engine, QueryError
 from rowgate.errors import Mistake, suggest
 from rowgate.expressions.parsing import column, parse
 from rowgate.expressions.tolerance import widened
 from rowgate.expressions.uses import CONDITION, NOTHING, NUMBER, Path, Uses, Wanted
-from rowgate.sources.contract import Need
+from rowgate.sources.contract import Need, Use
 from rowgate.spec import steps
 from rowgate.spec.pipeline import PipelineSpec
-from rowgate.spec.rules import ColumnSpec
+from rowgate.spec.rules import ColumnSpec, TotalSpec
 from rowgate.spec.values import Expression, Scalar
 from rowgate.steps import contract
 
@@ -29,7 +31,8 @@ def needs_of(
     for name, declared in spec.columns.items():
         uses.note(column(name), contract.use_of(declared))
     for total in spec.totals.values():
-        _note(uses, [total.of, total.control], NUMBER)
+        _note(uses, [total.of], NUMBER)
+        _note(uses, [total.control], NUMBER | {Use.PICKED} if _picks_a_line(total) else NUMBER)
         _note(uses, total.by)
     for step in spec.steps:
         _note_step(uses, step)
@@ -53,6 +56,13 @@ def _named_in_tables(spec: PipelineSpec) -> Iterator[tuple[str, str]]:
     for lookup in (step.lookup for step in spec.steps if isinstance(step, steps.LookupStep)):
         pairs = (*lookup.pairs(lookup.match), *lookup.pairs(lookup.take))
         yield from ((lookup.table.text, theirs.text) for _, theirs in pairs)
+
+
+def _picks_a_line(total: TotalSpec) -> bool:
+    with suppress(Mistake):
+        query = parse(total.control).this if total.control and not total.by else None
+        return isinstance(query, exp.Select) and bool(query.args.get("where"))
+    return False
 
 
 def _note_step(uses: Uses, step: steps.Step) -> None:
@@ -99,6 +109,8 @@ def _note(uses: Uses, expressions: Iterable[Expression | None], wanted: Wanted =
 
 
 def _type(declared: ColumnSpec, engine: Engine, mistakes: list[Mistake]) -> str | None:
+    if (declared.type or "").lower() == "numeric":  # The engine's has three places.
+        return "decimal"
     if declared.type is None or declared.type.lower() in OUR_TYPES:
         return declared.type and declared.type.lower()
     try:

@@ -9,7 +9,7 @@ from rowgate.engine.connection import Engine, QueryError
 from rowgate.engine.rows import Column, Rows
 from rowgate.engine.sql import any_true, quote
 from rowgate.errors import SourceError
-from rowgate.sources.contract import FILE, MALFORMED, RAW, ROW, Input, Needs, Reading
+from rowgate.sources.contract import FILE, MALFORMED, RAW, ROW, Input, Need, Needs, Reading, Use
 from rowgate.steps.emptiness import with_null_columns
 
 
@@ -18,13 +18,13 @@ def load_table(engine: Engine, name: str, table: Input, needs: Needs) -> Rows:
         return _load(engine, name, sources.read(engine, table, needs), needs)
     reading = sources.read(engine, table, needs, thorough=True)
     try:
-        for file, row, record in engine.run(
-            f"SELECT {FILE}, {ROW}, {RAW} FROM ({reading.sql}) WHERE {_unsound(reading)} LIMIT 1"
-        ):
+        first_unsound = f"SELECT {FILE}, {ROW}, {RAW} FROM ({reading.sql}) WHERE {_unsound(reading)} LIMIT 1"
+        for file, row, record in engine.run(first_unsound):
+            if picked := {path: Need(type="text") for path, need in needs.items() if Use.PICKED in need.uses}:
+                return load_table(engine, name, table, {**needs, **picked})
             cause = f"Record {row} of {file}, in the table `{name}`, cannot be read."
-            raise SourceError(
-                cause, "Correct it: rules cannot lean on part of a table.", table.options.at, f"({record})"
-            )
+            fix = "Correct it: rules cannot lean on part of a table."
+            raise SourceError(cause, fix, table.options.at, f"({record})")
         return _load(engine, name, reading, needs)
     except QueryError as error:
         raise SourceError(f"Cannot read the table `{name}`.", at=table.options.at, detail=error.cause) from None

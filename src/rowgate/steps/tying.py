@@ -17,6 +17,7 @@ from rowgate.expressions.binding import Binder, Bound
 from rowgate.expressions.comparing import keys_match
 from rowgate.expressions.parsing import parse
 from rowgate.results import Value
+from rowgate.sources import numbers
 from rowgate.spec.rules import TotalSpec
 from rowgate.spec.values import Amount
 from rowgate.steps import offenders
@@ -70,6 +71,9 @@ def control(spec: TotalSpec, rows: Rows, flow: Flow) -> Figures:
         )
     names = ", ".join([*(f"key{n}" for n in range(len(keys))), "value"])
     stage = flow.plan.stage(f"SELECT * REPLACE ({_exact('value', kind)} AS value) FROM ({sql}) AS control({names})")
+    if keys:  # A report may spread one key over several lines.
+        added_up = "CASE WHEN count(value) = count(*) THEN sum(value) END AS value"
+        stage = flow.plan.stage(f"SELECT * EXCLUDE (value), {added_up} FROM {stage} GROUP BY ALL", together=ALL_ROWS)
     # Of several rows none is the control, and that is as unknown as none at all.
     overall = flow.plan.measure(stage, "sum(value)" if keys else "CASE WHEN count(*) = 1 THEN any_value(value) END")
     return Figures(overall, stage if keys else None, dict(zip(map(str, spec.by), keys, strict=True)))
@@ -110,6 +114,7 @@ def tie(name: str, ours: Figures, theirs: Figures, flow: Flow, expected_to_hold:
 
 
 def _exact(sql: str, kind: Type) -> str:
-    if kind.id in FLOATS or kind.id == "varchar":
-        return f"TRY_CAST(CAST({sql} AS VARCHAR) AS DECIMAL(38, 18))"
-    return sql
+    if kind.id not in FLOATS | {"varchar"}:
+        return sql
+    text = f"CAST({sql} AS VARCHAR)" if kind.id in FLOATS else numbers.canonical(sql, ".")
+    return f"TRY_CAST({text} AS DECIMAL(38, 18))"

@@ -11,12 +11,14 @@ from rowgate.engine.connection import QueryError
 from rowgate.engine.plan import Measured
 from rowgate.engine.rows import Rows
 from rowgate.errors import Mistake
+from rowgate.expressions import naming
 from rowgate.expressions.parsing import columns_outside_aggregates, is_aggregate, own_nodes, parse, to_sql
 from rowgate.results import CheckResult, Result
 from rowgate.spec.rules import CheckSpec
 from rowgate.spec.steps import CheckStep
+from rowgate.spec.values import Expression
 from rowgate.steps.check.each import plan_each_group, plan_each_row
-from rowgate.steps.check.planned import Check, Judge
+from rowgate.steps.check.planned import Check, Judge, unknown_for
 from rowgate.steps.check.whole import plan_whole
 from rowgate.steps.flow import Flow
 
@@ -39,6 +41,9 @@ def plan_check(step: CheckStep, rows: Rows, flow: Flow) -> Rows:
                 else:
                     judges[name] = plan_whole(check, rows, flow)
     judges |= plan_each_row(by_row, rows, flow)
+    for name, spec in step.check.items():
+        if name in judges and spec.expect and (spec.if_null or step.if_null) != "pass":
+            judges[name] = _minding_subqueries(judges[name], spec.expect, rows, flow)
     waiting = {name: _not_run(name, spec, step) for name, spec in step.check.items()}
 
     def conclude(measured: Measured, result: Result) -> None:
@@ -50,6 +55,19 @@ def plan_check(step: CheckStep, rows: Rows, flow: Flow) -> Rows:
 
     flow.report(conclude, behind_gate=lambda result: result.checks.extend(waiting.values()))
     return rows
+
+
+def _minding_subqueries(judge: Judge, expect: Expression, rows: Rows, flow: Flow) -> Judge:
+    """A sum over an unreadable cell is as unknown inside a subquery as outside one."""
+    read = naming.tables_read(parse(expect), rows, flow.scope)
+    counts = [flow.plan.count(seen.stage, mark) for seen, columns in read if (mark := seen.unreadable_in(columns))]
+
+    def minding(measured: Measured, waiting: CheckResult) -> CheckResult:
+        result = judge(measured, waiting)
+        unread = max((measured[count] for count in counts), default=0)
+        return unknown_for(unread, result) if unread and result.status != "failed" else result
+
+    return minding
 
 
 def _is_about_rows(spec: CheckSpec) -> bool:

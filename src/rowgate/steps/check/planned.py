@@ -15,6 +15,7 @@ from rowgate.expressions.tolerance import widened
 from rowgate.results import CheckResult
 from rowgate.spec.rules import CheckSpec, IfNull
 from rowgate.spec.values import Expression
+from rowgate.steps.figures import counted
 from rowgate.steps.flow import Flow
 
 Judge = Callable[[Measured, CheckResult], CheckResult]
@@ -63,6 +64,11 @@ def topic_of(spec: CheckSpec) -> str:
     """What sets this check's history apart from that of the same aggregate elsewhere."""
     where = [f" where {to_sql(parse(spec.where))}"] if spec.where else []
     return "".join([*where, *(f" by {to_sql(parse(key))}" for key in spec.by)])
+
+
+def unknown_for(unread: int, check: CheckResult) -> CheckResult:
+    message = f"Unknown: {counted(unread, 'row')} could not be read. Without them, {check.message}"
+    return replace(check, status="failed", message=message)
 
 
 def without_history(check: CheckResult, flow: Flow) -> CheckResult:

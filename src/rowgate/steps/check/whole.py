@@ -12,8 +12,8 @@ from rowgate.expressions.binding import Binder, require_condition
 from rowgate.expressions.parsing import Tree, aggregates_in, call, fill, name_of, parse, to_sql, unbracketed
 from rowgate.expressions.tolerance import SYMBOLS
 from rowgate.results import CheckResult, Limits, Value
-from rowgate.steps.check.planned import Check, Judge, Subject, subject_of, without_history
-from rowgate.steps.figures import counted, fetchable, figure, limits_of, spoken
+from rowgate.steps.check.planned import Check, Judge, Subject, subject_of, unknown_for, without_history
+from rowgate.steps.figures import fetchable, figure, limits_of, spoken
 from rowgate.steps.flow import Failure, Flow
 from rowgate.steps.offenders import failure_columns
 
@@ -58,8 +58,7 @@ def plan_whole(check: Check, rows: Rows, flow: Flow) -> Judge:
             result = replace(result, limits=Limits(*result.band))
         facts = _in_words(tree, parts, values, result)
         if unread and measured[unread]:
-            cause = f"Unknown: {counted(measured[unread], 'row')} could not be read. Without them, {facts}"
-            return replace(result, status="failed", message=cause)
+            return unknown_for(measured[unread], replace(result, message=facts))
         if measured[verdict] is None and bound.recalled.missing:
             return without_history(result, flow)
         passed = check.if_null == "pass" if measured[verdict] is None else measured[verdict]
@@ -86,6 +85,8 @@ def _in_words(tree: Tree, parts: list[Tree], values: list[Value], result: CheckR
     facts = [f"{to_sql(part)} is {spoken(value)}" for part, value in zip(parts, values, strict=True)]
     if symbol := SYMBOLS.get(type(tree)):
         within = f" (tolerance {result.tolerance})" if result.tolerance else ""
+        if parts[0].is_number:
+            return f"{facts[1]}; {spoken(values[0])} must {_RELATIONS[symbol]} it{within}."
         return f"{facts[0]}; it must {_RELATIONS[symbol]} {spoken(result.expected)}{within}."
     if result.band:
         limits = f"between {spoken(result.band[0])} and {spoken(result.band[1])}"
