@@ -54,7 +54,7 @@ def timed(title: str, *words: str, **options: Any) -> Iterator[subprocess.Popen[
 
 def published() -> int:
     """In another process, since a child's peak memory starts from its parent's."""
-    count = "import duckdb; print(duckdb.sql(\"SELECT count(*) FROM 'out/*.parquet'\").fetchone()[0])"
+    count = "import duckdb; print(duckdb.sql(\"SELECT count(*) FROM 'out/*.parquet'\").fetchall()[0][0])"
     return int(subprocess.check_output([sys.executable, "-c", count]))
 
 

@@ -172,6 +172,14 @@ def test_fields_that_come_late_get_their_own_type(job):
     ]
 
 
+def test_a_list_that_has_only_been_empty_stays_a_list(job):
+    folder(job, "in")
+    for number, tags in enumerate([[], None, "none", {"a": 1}, [1.5]]):
+        day(job, number, {"id": "a", "tags": tags})
+    odd = (None, ["TAGS_TYPE"])
+    assert united("tags, anomaly_flags") == [([], []), (None, []), odd, odd, ([1.5], [])]
+
+
 def test_a_value_beyond_the_sample_is_not_left_out(job):
     folder(job, steps="  - flag: {LATE: {when: seen > '2026-01-01'::date, if_null: pass}}\n")
     job.ndjson("in.ndjson", [{"id": "x" * 100, "seen": None}] * 9000 + [{"id": "y", "seen": "2026-03-01"}])

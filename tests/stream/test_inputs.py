@@ -51,6 +51,9 @@ def test_a_bad_paused_or_rewritten_file_holds_up_no_other(device, inbox, caplog)
     device.wait_until(lambda: len(device.runs) == 4)
     device.job.load().approve(device.runs[1].run, "A real sale")
     assert device.ids() == list("abc") and "on_rewrite" in caplog.text
+    device.job.load().reject(device.runs[0].run, "Damaged")
+    device.job.parquet("in/1.parquet", "SELECT 'd' AS id, 1 AS n")
+    device.wait_until(lambda: device.ids() == list("abcd"))
 
 
 def test_a_destination_inside_the_watched_folder_is_refused(device, inbox):

@@ -19,10 +19,8 @@ from rowgate.gates.fingerprints import fingerprint
 from rowgate.ledger.home import Home, file_errors
 from rowgate.ledger.records import Taken
 from rowgate.sources.contract import Input, InputFile
-from rowgate.sources.files import BLOCK, head_of
+from rowgate.sources.files import BLOCK, head_of, is_packed
 from rowgate.sources.formats import is_binary
-
-_PACKED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd")
 
 
 class Intake:
@@ -91,7 +89,7 @@ class Intake:
             before, tail = data.read(min(size, 1)), data.read(BLOCK)
         if not tail.strip() and len(tail) < BLOCK:
             return (), False
-        is_joined = before not in b"\r\n" and tail[:1] not in b"\r\n" and not tail.startswith(_PACKED)
+        is_joined = before not in b"\r\n" and tail[:1] not in b"\r\n" and not is_packed(tail)
         count, is_cut = last.file.records, False
         if count is None or is_joined:
             count, is_cut = self._records.count(replace(file, path=self._copy(file, size)))
@@ -101,6 +99,8 @@ class Intake:
         return ((1, count),) if count else (), True
 
     def _take_rewritten(self, key: str) -> None:
+        if not self._memory.has_published(key):
+            return self._choose(key, self._files[key])
         choices = {one.target.spec.on_rewrite for one in self._planned} - {None}
         name, at = self._files[key].name, self._planned[0].target.spec.at if self._planned else NOWHERE
         if len(choices) != 1:
@@ -168,7 +168,7 @@ def key_of(home: Home, file: InputFile, scratch: Path) -> str:
 def is_lines(path: Path) -> bool:
     """Whether the file can grow and leave its earlier bytes as they are."""
     head = head_of(path)
-    return not (is_binary(head) or head.startswith(_PACKED) or head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"["))
+    return not (is_binary(head) or is_packed(head) or head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"["))
 
 
 def _is_same_file(path: Path, now: Taken, then: Taken) -> bool:

@@ -50,6 +50,11 @@ class Memory:
     def latest(self, key: str) -> Take | None:
         return next(iter(self.takes("file", key)), None)
 
+    def has_published(self, key: str) -> bool:
+        """A stream takes a file even if its batch pauses."""
+        runs = (self.ledger.find(take.run) for take in self.takes("file", key))
+        return any(not run or run.status not in ("paused", "rejected") for run in runs)
+
     def hashes(self, take: Take) -> bytes | None:
         found: bytes | None = self.ledger.value("SELECT hashes FROM taken WHERE number = ?", take.number)
         return found

@@ -16,7 +16,7 @@ from rowgate.engine.sql import literal, quote
 from rowgate.expressions.parsing import name_of, parse, unbracketed
 from rowgate.kept import Kept, shapes
 from rowgate.kept.shapes import Path, Shape
-from rowgate.sources.contract import Habit, Need, Needs, Reading, SourceColumn, Use
+from rowgate.sources.contract import ITEM, Habit, Need, Needs, Reading, SourceColumn, Use
 from rowgate.sources.conversion import size_held
 from rowgate.sources.limits import check_width
 from rowgate.sources.settle import UNNAMED, declared_type, is_text
@@ -44,8 +44,7 @@ class Keeper:
 
     def read(self, read: Callable[[Needs], Reading]) -> Reading:
         reading = read(self._with_habits(self._needs))
-        if misfits := self._misfits(reading):
-            forced = {path: replace(self._needs.get(path, UNNAMED), type=type) for path, type in misfits.items()}
+        if forced := self._misfits(reading):
             reading = read(self._with_habits({**self._needs, **forced}))
         found = frozenset(path for path, _ in shapes.leaves(_shapes(reading)))
         self._valued = found if reading.valued is None else reading.valued
@@ -60,7 +59,7 @@ class Keeper:
                 return None
             # A table's `numeric` has only the scale of its values so far.
             is_open = (reading.from_text or type.startswith("DECIMAL")) and need.type in (None, "decimal")
-            is_huge = reading.from_text and type == "DECIMAL(38,0)"
+            is_huge = type == "DECIMAL(38,0)"
             return shapes.widened(type) if is_open and not is_huge else type
 
         seen = {name: shapes.mapped(shape, starting, (name.lower(),)) for name, shape in _shapes(reading).items()}
@@ -129,8 +128,8 @@ class Keeper:
         self._habits = {path: Habit(self._kept.habits.get(".".join(path))) for path in needs}
         return {path: replace(need, habit=self._habits[path]) for path, need in needs.items()}
 
-    def _misfits(self, reading: Reading) -> dict[Path, str]:
-        """The kept type of each field that was read as something which that type may not hold."""
+    def _misfits(self, reading: Reading) -> dict[Path, Need]:
+        """Asks for the kept type of each field that was read as something which that type may not hold."""
         found = dict(shapes.leaves(_shapes(reading)))
         containers = {path[:depth] for path in found for depth in range(1, len(path))}
 
@@ -141,11 +140,16 @@ class Keeper:
             if not deepest:
                 return path not in containers and path[:1] not in found
             # A struct that merely lacks the field is filled on the way out, unless it is a list or a plain value now.
-            is_list = path[deepest] == "[]" or any(other[: deepest + 1] == (*path[:deepest], "[]") for other in found)
+            is_list = path[deepest] == ITEM or any(other[: deepest + 1] == (*path[:deepest], ITEM) for other in found)
             return path not in containers and path[: deepest + 1] not in found and not is_list
 
-        kept = ((path, type) for path, type in shapes.leaves(self._before) if type)
-        return {path: _as_declared(type) for path, type in kept if not fits(path, type)}
+        forced, present = {}, {*found, *containers}
+        for path, type in shapes.leaves(self._before):
+            if type and not fits(path, type):
+                forced[path] = replace(self._needs.get(path, UNNAMED), type=_as_declared(type))
+            elif not type and path[-1] == ITEM and path not in present and path[:-1] in present:
+                forced[path] = self._needs.get(path, UNNAMED)  # It has only been empty, but it is a list.
+        return forced
 
     def _with_known_columns(self, reading: Reading) -> Reading:
         present = {column.name.lower() for column in reading.columns}

@@ -59,7 +59,7 @@ def merged(old: Shape, new: Shape) -> Shape:
     """
     if isinstance(old, dict) and isinstance(new, dict) and (ITEM in old) == (ITEM in new):
         return merged_fields(old, new)
-    return old if any(type for _, type in leaves(old)) else new
+    return old if type_of(old) else new
 
 
 def merged_fields(old: dict[str, Shape], new: dict[str, Shape]) -> dict[str, Shape]:
@@ -73,7 +73,11 @@ def merged_fields(old: dict[str, Shape], new: dict[str, Shape]) -> dict[str, Sha
 def widened(type: str) -> str:
     """An exact number with room for the fractions and the larger values that later batches may bring."""
     size = _exact_size(type)
-    return type if size is None else f"DECIMAL(38,{_USUAL_SCALE if size[1] <= _USUAL_SCALE else max(size[1], _FLOAT_SCALE)})"
+    return (
+        type
+        if size is None
+        else f"DECIMAL(38,{_USUAL_SCALE if size[1] <= _USUAL_SCALE else max(size[1], _FLOAT_SCALE)})"
+    )
 
 
 def holds(wide: str | None, narrow: str | None) -> bool:

@@ -72,6 +72,10 @@ def head_of(path: Path, size: int = 4096) -> bytes:
         return file.read(size)
 
 
+def is_packed(head: bytes) -> bool:
+    return head.startswith(tuple(_COMPRESSIONS))
+
+
 def prepare(engine: Engine, file: InputFile, options: SourceSpec) -> LocalFile:
     path, head = file.path, head_of(file.path)
     if compression := next((name for magic, name in _COMPRESSIONS.items() if head.startswith(magic)), None):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from rowgate.errors import DestinationError, RowgateError, SourceError
+from rowgate.errors import DestinationError, RowgateError
 from rowgate.ledger.home import file_errors
 from rowgate.secrets import redact
 from rowgate.sources.contract import Input, InputFile
@@ -108,8 +108,8 @@ class Loop:
             source = replace(self._source, files=(InputFile(path, name),))
             try:
                 self._batches.judge(source, counter, self._batches.position(counter) + 1, is_file=True)
-            except SourceError as error:
-                if name not in error.cause:
+            except RowgateError as error:
+                if isinstance(error, DestinationError) or name not in error.cause:
                     raise
                 log.error("%s The file is left until it changes, or until the next start.", redact(str(error)))
             watch.done(path)

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from rowgate.errors import SourceError
+from rowgate.sources.files import is_packed
 from rowgate.sources.formats import format_by_name, is_binary
 from rowgate.sources.limits import RECORD_BYTES
 from rowgate.spec.places import SourceSpec
@@ -68,7 +69,7 @@ class Pipe(Feed):
         return waiting
 
     def _is_delimited(self, start: bytes) -> bool:
-        if is_binary(start) or start.startswith((b"\x1f\x8b\x08", b"\x28\xb5\x2f\xfd")):
+        if is_binary(start) or is_packed(start):
             fix = "Unpack it on the way in, or give it to `rowgate run`."
             raise SourceError("Standard input is packed or binary, and a stream takes lines of text.", fix)
         location = self._options.location
@@ -99,3 +100,7 @@ class Pipe(Feed):
                 if not parts[-1] or len(parts) >= 100:
                     break
             yield b"".join(parts)
+        # A stop does not cut a line whose end has been written.
+        last = parts[-1][-1:] if parts else b""
+        while last not in b"\n" and select.select([descriptor], [], [], 0)[0]:
+            yield (last := os.read(descriptor, 1))
