@@ -15,7 +15,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from connectors.servers import Postgres
 
-ROUNDS = 5
+ROUNDS = 3
 TABLE = """
     drop table if exists orders;
     create table orders as select

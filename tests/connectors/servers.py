@@ -94,10 +94,12 @@ def seaweedfs():
             "-s3.port.iceberg=0",
             "-master.telemetry=false",
             "-master.volumeSizeLimitMB=64",
-            "-volume.max=200",
+            "-volume.max=1000",
         ]
         command += [f"-{name}={port}" for name, port in zip(names, ports, strict=True)]
-        server = subprocess.Popen(command, cwd=folder, env=s3_environment(endpoint), stdout=log, stderr=log)
+        # By default each bucket takes seven volumes, and writes stall once there are none left.
+        environment = s3_environment(endpoint) | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
+        server = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
         try:
             _wait_for(ports[0], server, Path(log.name))
             yield endpoint
