@@ -17,3 +17,26 @@ steps:
   - derive:
       date: sold_at::date
   - publish: {to: out/edge/, partition_by: [store_id, date]}
+tests:
+  - name: each kind of odd sale is flagged, and all are delivered
+    rows:
+      - &sale
+        store_id: 7
+        terminal_id: 2
+        sold_at: 2026-03-09T08:15:00Z
+        type: sale
+        total_amount: 6.98
+        employee_id: E1
+        items: [{category: grocery, qty: 2}]
+      - {<<: *sale, items: []}
+      - {<<: *sale, total_amount: -500.01}
+      - {<<: *sale, type: return, items: [{category: grocery, qty: 11}]}
+      - {<<: *sale, employee_id: null, store_id: north, terminal_id: 1.5}
+    expect:
+      status: published
+      flags:
+        - []
+        - [EMPTY_BASKET]
+        - [HIGH_VALUE_NON_ELECTRONICS, NEGATIVE_SALE]
+        - [POSITIVE_RETURN, BULK_QUANTITY]
+        - [STORE_ID_TYPE, TERMINAL_ID_TYPE, MISSING_EMPLOYEE]

@@ -104,6 +104,8 @@ def test_what_is_ambiguous_stays_text_with_a_question(job):
         ("active", ["true", "false"], "boolean"),
         ("seen", ["2026-01-01T10:00:00+02:00", "2026-01-02 10:00:00Z"], "timestamp"),
         ("order", ["a: b", "#c"], "text"),
+        ("<<", ["9" * 45, "1"], "text"),
+        ("level", ["NaN", "1.5", "2"], "decimal"),
     ],
 )
 def test_types(job, name, cells, kind):
@@ -146,6 +148,13 @@ def test_a_folder_as_the_source_is_not_also_the_destination(job):
     job.file("data/in.csv", "a\n1\n")
     rowgate.init("data", "data/p.yaml")
     assert rowgate.load("data/p.yaml").run().status == "published"
+
+
+def test_another_pipelines_output_as_the_source(job):
+    contract(job, "a\n1\n")
+    job.run()
+    assert list(rowgate.init("out/p.parquet", "next.yaml").columns) == ["a"]
+    assert rowgate.load("next.yaml").run().status == "published"
 
 
 def test_nothing_is_overwritten_unasked(job):

@@ -234,6 +234,13 @@ def test_generated_cases_fire_every_rule_and_notice_a_moved_limit(job):
     assert failed == ["qty is just above its maximum", "price is 250.5"]
 
 
+def test_cases_are_generated_for_a_pipeline_from_init(job):
+    job.file("in.csv", "Unit price;Booked on\n1,5;17.12.2025\n2,25;18.12.2025\n")
+    rowgate.init("in.csv", "p.yaml")
+    report = job.load().test(generate=True)
+    assert report.passed and report.untested.rules == []
+
+
 def test_cases_are_generated_with_no_data_at_all(job):
     job.file(
         "p.yaml",

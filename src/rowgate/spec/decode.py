@@ -69,6 +69,8 @@ class Decoder:
             decoded = [self.attempt(item, arguments[0], key) for item in items]
             return tuple(item for item in decoded if item is not msgspec.UNSET)
         if origin is dict:
+            if arguments[1] is Any:  # A row of data, where `unit price: null` is no slip.
+                node = msgspec.structs.replace(node, in_braces=False)
             entries = {
                 name: self.attempt(item, arguments[1], name) for name, (_, item) in self._pairs(node, key).items()
             }

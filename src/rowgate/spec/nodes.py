@@ -103,8 +103,8 @@ class _Expander:
 
 
 def _merged(pairs: list[tuple[Node, Node]]) -> tuple[tuple[Node, Node], ...]:
-    merged = [(key, item) for key, item in pairs if key.value != "<<"]
-    for item in (item for key, item in pairs if key.value == "<<"):
+    merged = [(key, item) for key, item in pairs if key.value != "<<" or key.quoted]
+    for item in (item for key, item in pairs if key.value == "<<" and not key.quoted):
         for parent in item.value if isinstance(item.value, list) else [item]:
             if not isinstance(parent.value, tuple):
                 raise Mistake("`<<` merges mappings only.", "Point it at an anchored mapping.", item.at)

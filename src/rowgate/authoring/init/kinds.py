@@ -18,7 +18,7 @@ from rowgate.spec.places import SourceSpec
 
 _MOST = 0.95
 """The share of cells that make a column's type. The rest are what `_TYPE` flags are for."""
-_GAPS = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "-", "\\N")
+_GAPS = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "nan", "-", "\\N")
 
 
 class Kind(Struct, frozen=True):
@@ -91,6 +91,8 @@ def _number(name: str, numbers: Tally, all_are: bool, mark: str | None) -> Kind:
     )
     sizes = [size for each in numbers if (size := each.comma if comma else each.point)]
     digits, scale = (max((size[part] for size in sizes), default=0) for part in (0, 1))
+    if digits > 38:
+        return TEXT
     if names.ends_in(name, names.LABEL):
         # A long number such as an invoice's may gain a letter any day. An id is made by a counter.
         if not all_are or digits > 18 or (digits > 3 and not scale and not names.ends_in(name, names.KEY)):

@@ -14,8 +14,10 @@ from rowgate.engine.connection import Engine, QueryError
 from rowgate.engine.kinds import NESTED
 from rowgate.engine.sql import quote
 from rowgate.errors import SourceError
-from rowgate.sources.contract import Input, Need, Needs, Reading
+from rowgate.expressions.grading import FLAGS, IS_ANOMALY, RAW_RECORD
+from rowgate.sources.contract import Input, Need, Needs, Reading, SourceColumn
 from rowgate.sources.formats import format_by_name
+from rowgate.spec.pipeline import Grades
 from rowgate.spec.places import SourceSpec
 
 _BITS_PER_ROW = 16
@@ -72,8 +74,15 @@ def _look(engine: Engine, source: Input, thorough: bool) -> Look:
     [(sampled,)] = engine.run(f"SELECT count(*) FROM {SAMPLE}")
     if not sampled:
         raise SourceError(f"No record of {source.label} can be parsed.", "Is its `format` or `delimiter` right?")
-    columns = [describe(engine, column, found[column.name]) for column in reading.columns]
+    columns = [describe(engine, column, found[column.name]) for column in _of_the_data(reading)]
     return Look(Profile(rows, sampled, malformed, columns, list(reading.notes)), found, source.options, reading)
+
+
+def _of_the_data(reading: Reading) -> list[SourceColumn]:
+    """A source that another pipeline published has that one's verdicts too, and a run puts those out of sight."""
+    was_judged = any(column.name.lower() == FLAGS for column in reading.columns)
+    added = (FLAGS, IS_ANOMALY, RAW_RECORD, Grades().column) if was_judged else ()
+    return [column for column in reading.columns if column.name.lower() not in added]
 
 
 def _read_as(engine: Engine, source: Input, types: dict[str, Kind], thorough: bool) -> Reading:

@@ -8,8 +8,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from rowgate.engine.connection import Engine, Type
+from rowgate.engine.kinds import NESTED
+from rowgate.engine.sql import literal, quote
 from rowgate.sources.contract import Reading
 
+_SMALL_TABLE = 300
 _ROWS = "$__rg_rows::VARCHAR"
 _LINES = re.compile(r"(?<=unnest\(string_split\()'[^']*(?:''[^']*)*'(?=, chr\(10\)\)\) AS line)")
 
@@ -38,6 +41,20 @@ class ReusingEngine(Engine):
             super().run(f"DEALLOCATE {name}")
         self._prepared.clear()
         self._columns.clear()
+
+    def freeze(self, table: str) -> None:
+        """Makes a small table a constant. DuckDB plans a prepared statement again each time if it scans a table."""
+        name, types = quote(table), super().columns_of(f"FROM {quote(table)}")
+        texts = self.run(f"SELECT COLUMNS(*)::VARCHAR FROM {name} LIMIT {_SMALL_TABLE + 1}")
+        if 0 < len(texts) <= _SMALL_TABLE and not any(kind.id in NESTED for kind in types.values()):
+            self.drop(table)
+            rows = ", ".join(f"({', '.join(map(literal, row))})" for row in texts)
+            columns = ", ".join(f"col{n}::{kind} AS {quote(column)}" for n, (column, kind) in enumerate(types.items()))
+            self.run(f"CREATE TEMP VIEW {name} AS SELECT {columns} FROM (VALUES {rows})")
+
+    def drop(self, table: str) -> None:
+        views = {view.lower() for (view,) in self.run("SELECT view_name FROM duckdb_views() WHERE NOT internal")}
+        self.run(f"DROP {'VIEW' if table.lower() in views else 'TABLE'} {quote(table)}")
 
     def run(self, sql: str) -> list[tuple[Any, ...]]:
         if _ROWS not in sql:

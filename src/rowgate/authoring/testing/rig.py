@@ -19,7 +19,6 @@ from rowgate.authoring.testing.tracing import Trace
 from rowgate.destinations.base import Destination, Target
 from rowgate.destinations.files import File
 from rowgate.engine.rows import Rows as Columns
-from rowgate.engine.sql import quote
 from rowgate.errors import Mistake, RowgateError
 from rowgate.evaluation import Arguments, Evaluation, Evaluator
 from rowgate.history import History, Past
@@ -152,8 +151,9 @@ class Rig:
                 engine.forget()
                 self._plans.clear()
                 if self._tables.pop(name, None):
-                    _drop(engine, name)
+                    engine.drop(name)
                 self._tables[name] = table, load_table(engine, name, table, needs_of(name.lower()))
+                engine.freeze(name)
         return {name.lower(): columns for name, (_, columns) in self._tables.items()}
 
 
@@ -190,11 +190,6 @@ class _Trial(Evaluator):
         if key and looks == self._reusing.looks_at_rows:  # A pivot's columns, for one, depend on the values.
             self._plans[key] = self.flow, self.trace
         return self.flow
-
-
-def _drop(engine: ReusingEngine, name: str) -> None:
-    views = {view.lower() for (view,) in engine.run("SELECT view_name FROM duckdb_views() WHERE NOT internal")}
-    engine.run(f"DROP {'VIEW' if name.lower() in views else 'TABLE'} {quote(name)}")
 
 
 def _for_cells(spec: SourceSpec) -> SourceSpec:
