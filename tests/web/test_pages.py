@@ -2,6 +2,7 @@ import html
 import io
 import re
 import sqlite3
+import subprocess
 from contextlib import closing
 from decimal import Decimal
 
@@ -188,3 +189,37 @@ def test_secrets_reach_no_page(app, job):
     run, client = f"{app.base}/runs/{job.run().run}", app.client()
     pages = [client.get(path) for path in ("/", "/pipelines/bad.yaml", app.base, f"{app.base}/activity", run)]
     assert not any("hunter2" in page.text for page in [*pages, client.post(f"{run}/report")])
+
+
+def test_the_queue_marks_unreadable_and_missing_cells(app, job):
+    job.file("in.csv", "id,qty,note\n1,5,a\n2,tbd,\n3,,\n4,6,b\n")
+    job.pipeline("source: in.csv\nsteps: [{flag: {NEGATIVE: qty < 0}}, {quarantine: bad.parquet}]\n")
+    job.run()
+    app.team(vic="view")
+    page = app.client("vic").get(f"{app.base}/queue").text
+    marked = re.findall(r'class="offending" title="(\w+)"><.*?>(.*?)<', page)
+    assert marked == [("QTY_TYPE", "tbd"), ("UNDECIDED", "null")] and "<textarea" not in page
+
+
+def test_counts_follow_what_the_command_line_decides(app, job, published):
+    client, queue = app.client(), f"{app.base}/queue"
+    assert "To decide 3" in words(client.get(queue))
+    job.cli("review", "dismiss", "p.yaml", job.json("review", "list", "p.yaml")[0]["row_id"], "--reason", "a test")
+    assert "To decide 2" in words(client.get(queue))
+    assert "not 3" in client.refusal(f"{queue}/decide", decision="release", flag="NEGATIVE", whole=3, reason="fine")
+    assert "No row is selected" in client.refusal(f"{queue}/decide", decision="release", reason="fine")
+    job.cli("review", "merge", "p.yaml")
+    assert "merged already" in client.get(client.post(f"{queue}/merge").json()["location"]).text
+
+
+def test_a_streams_rows_are_merged_once(app, job):
+    job.pipeline("steps: [{flag: {NEGATIVE: qty < 0}}, {quarantine: held/}, {publish: out/}]\n")
+    with job.process("stream", "p.yaml", "--source", "-", stdin=subprocess.PIPE) as stream:
+        stream.communicate('{"qty": 1}\n{"qty": -2}\n')
+    client, queue = app.client(), f"{app.base}/queue"
+    assert "batch 1" in words(client.get(f"{app.base}/runs/{job.load().show().run}"))
+    [row] = re.findall(r'name="row" value="(.+?)"', client.get(queue).text)
+    client.post(f"{queue}/decide", decision="fix", row=row, edits='{"qty": "2"}', reason="Sign")
+    assert "a merge of reviewed rows" in words(client.get(client.post(f"{queue}/merge").json()["location"]))
+    client.post(f"{queue}/merge")
+    assert sorted(job.column("qty", "out")) == [1, 2] and "Sign" in client.get(f"{queue}?state=merged").text

@@ -39,6 +39,13 @@ def test_it_does_not_undo_masking(job, step, shown):
     assert report(job).count(CARD) == shown
 
 
+def test_a_failing_group_has_its_keys_and_figures(job):
+    job.file("in.csv", "book,journal,debit,memo\nA,J1,5.25,private\nA,J2,0,private\n")
+    job.pipeline("source: in.csv\nsteps: [{check: {ties: {expect: sum(debit) = 0, by: [book, journal]}}}]\n")
+    job.run()
+    assert '<td><bdi>A</bdi></td><td><bdi>J1</bdi></td><td class="offending"><bdi>5.25</bdi></td></tr>' in report(job)
+
+
 def test_it_is_still_written_when_the_input_has_gone(job, published):
     (job.folder / "in.csv").unlink()
     assert "no failing rows" in job.json("report", "p.yaml", "-o", "report.html")["notes"][0]

@@ -48,7 +48,7 @@ class Chart(Struct, frozen=True):
 def chart(title: str, points: Sequence[Point], unit: str = "") -> Chart:
     """Runs are evenly spaced, oldest first: a rerun a minute later is as easy to see as next month's."""
     values = [one for point in points for one in (point.value, point.low, point.high) if one is not None]
-    levels = _levels(0 if unit == "%" else min(values), max(values))
+    levels = _levels(0 if unit == "%" else min(values), max(values), all(one % 1 == 0 for one in values))
     bottom, top, width = float(levels[0]), float(levels[-1]), 100 / len(points)
 
     def height(value: float) -> float:
@@ -77,12 +77,13 @@ def chart(title: str, points: Sequence[Point], unit: str = "") -> Chart:
     )
 
 
-def _levels(least: float, most: float) -> list[Decimal]:
+def _levels(least: float, most: float, whole: bool) -> list[Decimal]:
     """Round values that enclose the data, at most five."""
     if most - least <= abs(most) * 1e-12:
         margin = abs(most) / 10 or 1
         least, most = least - margin if least else 0, most + margin
     power = Decimal(10) ** math.floor(math.log10((most - least) / 3))
+    power = max(power, Decimal(1)) if whole else power
     step = next(power * factor for factor in (1, 2, 5, 10) if float(power * factor) * 3 >= (most - least) * 0.999)
     return [step * n for n in range(math.floor(Decimal(repr(least)) / step), math.ceil(Decimal(repr(most)) / step) + 1)]
 

@@ -35,14 +35,8 @@ class Failing(Struct, frozen=True):
 
     def shareable(self, meanings: Meanings) -> Failing:
         """For a file that leaves the building: the first column and the rule's own, less what the pipeline masks."""
-        are_groups = not self.rows[0][0]
-        kept = [
-            number
-            for number, name in enumerate(self.columns)
-            if (number == 0 or name in self.marked or (are_groups and _MEASURED.fullmatch(name)))
-            and name != "raw_record"
-            and not meanings.is_masked(self.rule, name)
-        ]
+        wanted = {*self.columns[:1], *self.marked, *meanings.columns(self.rule, self.columns)} - {"raw_record"}
+        kept = [n for n, name in enumerate(self.columns) if name in wanted and not meanings.is_masked(self.rule, name)]
         rows = [(origin, [cells[number] for number in kept]) for origin, cells in self.rows]
         return Failing(self.rule, self.count, [self.columns[number] for number in kept], self.marked, rows)
 
@@ -68,9 +62,8 @@ def failing_rows(ledger: Ledger, today: Document, run: Run, meanings: Meanings) 
                     chosen = f"failed_rule IN ({', '.join(map(literal, counts))})"
                     rows = engine.run(f"SELECT {cells} FROM (FROM {table} WHERE {chosen} LIMIT {ROWS_SHOWN})")
                     records = [dict(zip(columns, row, strict=True)) for row in rows]
-                    marked = meanings.columns(name, columns)
-                    for rule in run.undecided if name == "UNDECIDED" else ():
-                        marked |= meanings.columns(rule, columns)
+                    causes = run.undecided if name == "UNDECIDED" else [name]
+                    marked = {column for rule in causes for column in meanings.columns(rule, columns)}
                     found.append(_tabled(name, sum(counts.values()), records, marked))
             return found
 
@@ -93,7 +86,8 @@ def _tabled(name: str, count: int, records: list[dict[str, str | None]], marked:
         )
         for record in records
     ]
-    return Failing(name, count, columns, marked, rows)
+    figures = set() if are_rows else set(filter(_MEASURED.fullmatch, columns))
+    return Failing(name, count, columns, figures or marked, rows)
 
 
 def _clipped(text: str | None) -> str | None:

@@ -36,8 +36,10 @@ class Meaning(Struct, frozen=True):
 class Meanings:
     def __init__(self, spec: PipelineSpec) -> None:
         self._steps = spec.steps
+        rules = [rule for step in spec.steps if isinstance(step, FlagStep) for rule in step.flag.values()]
+        open_ended = tuple(filter(None, (rule.when or rule.unless for rule in rules if not rule.if_null)))
         self._known = {
-            "UNDECIDED": Meaning("A rule could not be decided, most often because a value is missing"),
+            "UNDECIDED": Meaning("A rule could not be decided, most often because a value is missing", "", open_ended),
             "MALFORMED_RECORD": Meaning("The record could not be read", column="raw_record"),
         }
         for name, column in spec.columns.items():

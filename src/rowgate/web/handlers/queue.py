@@ -14,6 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse, Response
 
 from rowgate.errors import RowgateError
+from rowgate.expressions.grading import UNDECIDED
 from rowgate.pages.rules import Meanings
 from rowgate.review import Decided, Review, Row, State
 from rowgate.steps.figures import counted
@@ -49,6 +50,10 @@ def queue(visit: Visit) -> Response:
     # Deciding the last rows of a page can leave it past the end.
     page = min(visit.number("page"), max(total - 1, 0) // _PAGE)
     rows = review.list(flag=flag, state=state, limit=_PAGE, offset=_PAGE * page)
+    meanings = Meanings(visit.document.spec)
+    for row in (row for row in rows if UNDECIDED in row.anomaly_flags):
+        for column in meanings.columns(UNDECIDED, [column for column, text in row.cells.items() if text is None]):
+            row.offending.setdefault(column, []).append(UNDECIDED)
     return visit.html(
         "queue.html",
         states=_STATES,
@@ -57,7 +62,7 @@ def queue(visit: Visit) -> Response:
         counts=counts,
         rows=rows,
         columns=_columns(rows),
-        meanings=Meanings(visit.document.spec),
+        meanings=meanings,
         total=total,
         size=_PAGE,
         page=page,
@@ -93,6 +98,8 @@ def decide(visit: Visit) -> Response:
 
 @routes.post(f"{QUEUE}/merge", "steward")
 def merge(visit: Visit) -> Response:
+    if not visit.site.counts(visit.document).to_merge:
+        return visit.go(f"{visit.base}/queue", "These decisions have been merged already.")
     run = Review(visit.document).merge(actor=visit.user.name)
     outcome = f"The run is paused at {run.gate}." if run.status == "paused" else f"The run is {run.status}."
     return visit.go(f"{visit.base}/runs/{run.run}", f"Merged. {outcome}")
