@@ -128,11 +128,8 @@ class Pandas(Adapter):
         new = computed.to_pandas(types_mapper=self._dtype)
         new.index = new.index if taken is None else taken.index
         columns = [taken[self._labels[given[name]]] if name in given else new[name] for name in names]
-        return self._pandas.DataFrame(
-            {self._labels.get(name, name): series.array for name, series in zip(names, columns, strict=True)},
-            index=new.index,
-            copy=False,
-        )
+        labels = [self._labels.get(name, name) for name in names]
+        return self._pandas.concat(columns, axis=1, keys=self._pandas.Index(labels, tupleize_cols=False))
 
     def concatenate(self, frames: list[Any]) -> Any:
         return self._pandas.concat(frames)

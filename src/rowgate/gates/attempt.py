@@ -105,7 +105,7 @@ class Attempt:
 
     def discard(self) -> None:
         """A destination that cannot be cleared now is left, with the working folder, to the next command."""
-        for destination in list(self.destinations):
+        for destination in self.destinations[::-1]:  # The first removes the folder that it made for all.
             with suppress(RowgateError, OSError):
                 destination.discard()
                 self.destinations.remove(destination)
