@@ -61,7 +61,7 @@ def test_tills_go_from_s3_into_postgres_and_duckdb(pipeline, bucket, postgres, m
 def test_the_delta_example(pipeline, bucket, publish, read):
     publish("select 1 as store, 2.5 as amount", f"{bucket.url}/raw/sales", format="delta")
     pipeline(examples("connectors.md", "yaml")[1].replace("s3://lake", bucket.url)).run()
-    assert read("lake/sales").select("store, amount::text").fetchall() == [(1, "2.5")]
+    assert read("lake/sales").select("store, amount").fetchall() == [(1, 2.5)]
 
 
 @pytest.mark.parametrize("name", ["a.csv.gz", "a.ndjson", "a.parquet", "a.xlsx"])
