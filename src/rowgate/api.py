@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from rowgate.audit.verify import Verification
     from rowgate.authoring.testing.report import SuiteReport
     from rowgate.evaluation import EngineName, Watcher
-    from rowgate.frames import Checked, Frame
+    from rowgate.frames import Checked, Frame, Validator
     from rowgate.ledger.records import Run
     from rowgate.pages.report import Report
     from rowgate.results import Result, Status
@@ -65,6 +65,11 @@ def _in_a_known_zone(document: Document) -> Document:
 class Pipeline:
     def __init__(self, document: Document) -> None:
         self.document = document
+        self._validator: Validator | None = None
+
+    def __reduce__(self) -> tuple[type[Pipeline], tuple[Document]]:
+        """A pipeline can be sent to another process, though its engine cannot."""
+        return Pipeline, (self.document,)
 
     def run(
         self,
@@ -113,9 +118,11 @@ class Pipeline:
         self, frame: Frame, *, vars: Mapping[str, object] = {}, now: datetime | str | None = None
     ) -> Checked[Frame]:
         """Runs the steps on rows in memory, with no state and no output. They come back as the kind that went in."""
-        from rowgate import frames
+        from rowgate.frames import Validator
 
-        return frames.validate(self.document, frame, vars, now)
+        if not self._validator or self._validator.document is not self.document:
+            self._validator = Validator(self.document)
+        return self._validator.validate(frame, vars, now)
 
     def test(
         self, *, generate: bool = False, send_alerts: bool = False, junit: str | PathLike[str] | None = None

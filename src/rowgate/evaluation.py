@@ -11,6 +11,7 @@ from typing import Literal
 from zoneinfo import ZoneInfo
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rowgate import sources
 from rowgate.destinations.base import Destination
@@ -136,6 +137,7 @@ class Evaluator:
     flow: Flow
     reached: list[str]
     takes_shortcuts = True
+    wants_examples = True
     _as_stored: Reading | None = None
     """The reading before anything was laid over it, such as corrections."""
 
@@ -156,6 +158,10 @@ class Evaluator:
         self.needs = needs_of(document.spec, arguments.vars, engine, self._mistakes)
         self._tables: Mapping[str, Rows] | None = None
         self._keeper = Keeper(arguments.kept, document.spec, self.needs["source"], engine) if arguments.kept else None
+
+    def at(self, now: datetime) -> None:
+        """Sets the clock for the next evaluation."""
+        self._arguments = replace(self._arguments, now=now)
 
     def evaluate(self, read: Reader) -> Evaluation:
         """Types guessed from a sample are verified during the one scan. On a miss the source is surveyed in full."""
@@ -254,6 +260,7 @@ class Evaluator:
             cheap_origin=reading.cheap_origin or is_small,
             is_small=is_small,
             parquet_file=file,
+            wants_examples=self.wants_examples,
             wants_failures=self._wants_failures,
             keeper=self._keeper,
             reviewer=Reviewer(review, reading, self.needs["source"], self._engine) if review else None,

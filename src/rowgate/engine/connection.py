@@ -46,7 +46,7 @@ class Engine:
         limits: Limits | None = None,
     ) -> None:
         """`scratch` is a private folder for spills and working files. `files` may be read or written."""
-        self.timezone, self.scratch = timezone, scratch
+        self.timezone, self.scratch, self.files = timezone, scratch, list(files)
         self.limits = limits or Limits.of_machine()
         self._plans_hastily = False
         self._connection = duckdb.connect(
@@ -67,9 +67,9 @@ class Engine:
             SET GLOBAL parquet_can_have_nan = true;
             SET enable_progress_bar = true;
             SET enable_progress_bar_print = false;
-            SET allowed_paths = [{", ".join(map(literal, files))}];
+            SET allowed_paths = [{", ".join(map(literal, self.files))}];
             SET allowed_directories = [{literal(scratch) if scratch else ""}];
-            SET allowed_configs = ['memory_limit', 'disabled_optimizers'];
+            SET allowed_configs = ['arrow_lossless_conversion', 'memory_limit', 'disabled_optimizers'];
             SET enable_external_access = false;
             SET lock_configuration = true;
         """)
@@ -105,6 +105,12 @@ class Engine:
         with self._errors():
             self._connection.register(name, arrow)
 
+    def unregister(self, name: str) -> None:
+        self._connection.unregister(name)
+
+    def close(self) -> None:
+        self._connection.close()
+
     def progress(self) -> float | None:
         """The share of the running query that is done. Safe to call from another thread."""
         percent = self._connection.query_progress()
@@ -134,7 +140,7 @@ class Engine:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._connection.close()
+        self.close()
 
 
 class _Translated:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
+import shutil
 import tempfile
+import threading
+import weakref
 from collections.abc import Mapping
-from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -13,17 +16,21 @@ from msgspec.structs import asdict
 
 from rowgate.engine.rows import Rows
 from rowgate.engine.sql import quote
-from rowgate.evaluation import Arguments, Evaluator, engine_for
+from rowgate.evaluation import Arguments
 from rowgate.frames.kinds import Adapter, adapter_for
 from rowgate.results import Result
+from rowgate.reuse import FRAME, ReusingEngine, ReusingEvaluator
 from rowgate.run import gather_tables
 from rowgate.sources.contract import ORDER, ROW, Input
 from rowgate.spec.document import Document
+from rowgate.spec.values import Scalar
 from rowgate.spec.variables import expand, settle_clock, settle_vars
 from rowgate.steps import outputs
 from rowgate.steps.flow import Flow
 
 Frame = TypeVar("Frame")
+
+_FEW_ROWS = 5000
 
 
 class Checked(Generic[Frame]):
@@ -44,28 +51,56 @@ class Checked(Generic[Frame]):
         return f"Checked(passed={self.passed}, {counts})"
 
 
-def validate(
-    document: Document, frame: Frame, vars: Mapping[str, object], now: datetime | str | None
-) -> Checked[Frame]:
-    spec, adapter = document.spec, adapter_for(frame)
-    variables = settle_vars(spec.vars, vars)
-    with ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rowgate-")))
-        arguments = Arguments(
-            source=Input("the frame", (), spec.source),
-            tables=gather_tables(document, variables, scratch),
-            vars=variables,
-            now=settle_clock(now, spec.timezone.text),
-        )
-        engine = stack.enter_context(engine_for(document, arguments, scratch))
-        evaluator = Evaluator(document, arguments, engine)
-        result = evaluator.evaluate(lambda needs, _: adapter.read(engine, needs)).result
-        result.pipeline, result.outputs = expand(spec.name, variables), []
-        flow = evaluator.flow
-        last = flow.leaving[evaluator.reached[-1]]
-        held = [
-            _fetch(adapter, rows, flow, True) for step, rows in flow.quarantined.items() if step in evaluator.reached
-        ]
+class Validator:
+    """Keeps the engine, the tables and the plans from one call to the next. Calls take turns."""
+
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self._lock = threading.Lock()
+        self._scratch = Path(tempfile.mkdtemp(prefix="rowgate-"))
+        weakref.finalize(self, shutil.rmtree, self._scratch, ignore_errors=True)
+        self._setting: object = None
+
+    def validate(self, frame: Frame, vars: Mapping[str, object], now: datetime | str | None) -> Checked[Frame]:
+        if type(frame).__module__.startswith("pyspark.sql"):
+            from rowgate.spark import frames
+
+            return Checked(*frames.validate(self.document, frame, vars, now))
+        spec, adapter = self.document.spec, adapter_for(frame)
+        variables = settle_vars(spec.vars, vars)
+        with self._lock:
+            self._prepare(variables, settle_clock(now, spec.timezone.text))
+            try:
+                checked = self._check(adapter)
+            finally:
+                self._engine.unregister(FRAME)
+                if len(adapter.frame) > _FEW_ROWS:  # What a large frame left in the engine is not worth keeping.
+                    self._setting = None
+                    self._engine.close()
+        checked.result.pipeline, checked.result.outputs = expand(spec.name, variables), []
+        return checked
+
+    def _prepare(self, variables: dict[str, Scalar], now: datetime) -> None:
+        """Starts afresh for other vars, or if a table may have changed. One that is fetched always may."""
+        spec, scratch = self.document.spec, self._scratch
+        for fetched in scratch.glob("fetched-*"):
+            shutil.rmtree(fetched)
+        tables = gather_tables(self.document, variables, scratch)
+        files = [file.path for table in tables.values() for file in table.files]
+        marks = [(stat.st_ino, stat.st_size, stat.st_ctime_ns) for stat in map(Path.stat, files)]
+        setting = os.getpid(), repr(variables), files, marks
+        if setting != self._setting:
+            arguments = Arguments(source=Input("the frame", (), spec.source), tables=tables, vars=variables, now=now)
+            self._engine = ReusingEngine(timezone=spec.timezone.text, scratch=scratch, files=files)
+            self._evaluator, self._setting = ReusingEvaluator(self.document, arguments, self._engine), setting
+        self._evaluator.at(now)
+
+    def _check(self, adapter: Adapter) -> Checked[Any]:
+        evaluator = self._evaluator
+        result = evaluator.evaluate(lambda needs, _: adapter.read(self._engine, needs)).result
+        flow, reached = evaluator.flow, evaluator.reached
+        last = flow.leaving[reached[-1]]
+        held = [_fetch(adapter, rows, flow, True) for step, rows in flow.quarantined.items() if step in reached]
         rows = _fetch(adapter, last, flow, last.raw_is_public)
         return Checked(rows, adapter.concatenate(held) if held else adapter.none_of(rows), result)
 
@@ -74,11 +109,7 @@ def _fetch(adapter: Adapter, rows: Rows, flow: Flow, with_raw: bool) -> Any:
     """Columns that no step touched are taken from the frame itself, so they keep their exact type."""
     added = outputs.added_columns(rows, flow.spec.grades, with_raw)
     names = {outputs.output_name(column, added): column for column in rows.columns.values()}
-    given = {
-        name: column.name
-        for name, column in names.items()
-        if rows.are_records and column.as_given
-    }
+    given = {name: column.name for name, column in names.items() if rows.are_records and column.as_given}
     computed = {
         name: outputs.storable(column, "parquet") for name, column in names.items() if name not in given
     } | added

@@ -12,7 +12,10 @@ import pyarrow as pa
 from rowgate import sources
 from rowgate.engine.connection import Engine
 from rowgate.errors import SourceError
+from rowgate.reuse import FRAME
 from rowgate.sources.contract import ROW, Needs, Reading
+
+_BATCH = 122_880
 
 
 class Adapter(ABC):
@@ -48,8 +51,11 @@ def _read_table(table: pa.Table, engine: Engine, needs: Needs) -> Reading:
     for name in (name for name in table.column_names if lowered.count(name.lower()) > 1):
         raise SourceError(f"The frame has several columns called `{name}`.", "Rename them; case does not count.")
     table = _retyped(table, {pa.float16(): pa.float32()})  # The engine has no such type.
-    engine.register("__rg_frame", table if table.num_columns else pa.table({"anomaly_flags": pa.nulls(0)}))
-    return sources.read_table(engine, "__rg_frame", needs)
+    table = table if table.num_columns else pa.table({"anomaly_flags": pa.nulls(0)})
+    numbered = table.append_column(ROW, pa.arange(1, len(table) + 1))
+    # The engine's threads each take a batch at a time.
+    engine.register(FRAME, pa.Table.from_batches(numbered.to_batches(_BATCH), numbered.schema))
+    return sources.read_table(engine, FRAME, needs)
 
 
 def _retyped(table: Any, types: Mapping[pa.DataType, pa.DataType]) -> Any:

@@ -10,7 +10,7 @@ from rowgate.engine.connection import Engine, Type
 from rowgate.engine.sql import quote
 from rowgate.sources import conversion, limits
 from rowgate.sources.columns import Cells, Column, may_be_nested, need_of, reading, sample_rows, typed_columns
-from rowgate.sources.contract import MALFORMED, RECORD, Need, Needs, Reading, Use
+from rowgate.sources.contract import FILE, MALFORMED, ORDER, RECORD, ROW, Need, Needs, Reading, Use
 from rowgate.sources.fragments import tidied
 from rowgate.sources.lines import with_origin
 from rowgate.sources.settle import Context, declared_type, is_converted, type_name
@@ -30,8 +30,11 @@ _NESTED = ("list", "array", "struct", "map")
 
 def read_view(engine: Engine, view: str, needs: Needs) -> Reading:
     types = engine.columns_of(f"FROM {quote(view)}")
+    if types.pop(ROW, None) is not None:  # Numbering the rows here would keep the scan to one thread.
+        rows = f"SELECT {aliased(types)}, '' AS {FILE}, {ROW}, {ROW} AS {ORDER} FROM {quote(view)}"
+    else:
+        rows = with_origin(f"SELECT {aliased(types)} FROM {quote(view)}", [""])
     limits.check_width("The table", len(types))
-    rows = with_origin(f"SELECT {aliased(types)} FROM {quote(view)}", [""])
     return read_typed(engine, rows, types, needs, Context(SourceSpec(), guessing=False, is_hopeful=True))
 
 

@@ -14,15 +14,15 @@ from msgspec.structs import asdict, replace
 
 from rowgate import connectors, sources
 from rowgate.authoring.binding import every_gate
-from rowgate.authoring.testing.reuse import ReusingEngine
 from rowgate.authoring.testing.tracing import Trace
 from rowgate.destinations.base import Destination, Target
 from rowgate.destinations.files import File
 from rowgate.engine.rows import Rows as Columns
 from rowgate.errors import Mistake, RowgateError
-from rowgate.evaluation import Arguments, Evaluation, Evaluator
+from rowgate.evaluation import Arguments, Evaluation
 from rowgate.history import History, Past
 from rowgate.results import Result, to_json
+from rowgate.reuse import ReusingEngine, ReusingEvaluator
 from rowgate.secrets import redact, told
 from rowgate.sources.contract import Input, InputFile, Needs, Reading
 from rowgate.sources.formats import format_by_name
@@ -60,7 +60,7 @@ class Rig:
         self._files: set[Path] = set()
         self._engine: ReusingEngine | None = None
         self._tables: dict[str, tuple[Input, Columns]] = {}
-        self._plans: dict[Hashable, tuple[Flow, Trace]] = {}
+        self._traces: dict[int, Trace] = {}
 
     def run(self, case: TestCase, keep: str | None = None) -> Outcome:
         """`keep` names a publish step whose rows are wanted. Only a fault in an earlier run is raised."""
@@ -85,7 +85,7 @@ class Rig:
         if self._engine is None or not files <= self._files:
             self._stack.close()
             self._files |= files
-            self._tables, self._plans = {}, {}
+            self._tables = {}
             zone = self.document.spec.timezone.text
             engine = ReusingEngine(timezone=zone, scratch=self.scratch, files=self._files)
             self._engine = self._stack.enter_context(engine)
@@ -133,8 +133,8 @@ class Rig:
         source = arguments.source if rows is not None else self.locate(data, spec.source, variables)
         arguments = replace(arguments, source=source, tables=tables)
         engine = self.engine_for(source, *tables.values())
-        trial = _Trial(self.document, arguments, engine, kept, case.expect.flags is not None)
-        trial.use(self._loaded(engine, tables, trial.needs.__getitem__), self._plans)
+        trial = _Trial(self.document, arguments, engine, kept)
+        trial.use(self._loaded(engine, tables, trial.needs.__getitem__), self._traces, case.expect.flags is not None)
 
         def read(needs: Needs, thorough: bool) -> Reading:
             if rows is not None:
@@ -149,7 +149,6 @@ class Rig:
         for name, table in tables.items():
             if name not in self._tables or self._tables[name][0] != table:
                 engine.forget()
-                self._plans.clear()
                 if self._tables.pop(name, None):
                     engine.drop(name)
                 self._tables[name] = table, load_table(engine, name, table, needs_of(name.lower()))
@@ -163,33 +162,20 @@ def rig_for(document: Document) -> Iterator[Rig]:
         yield Rig(document, Path(scratch), stack)
 
 
-class _Trial(Evaluator):
-    """An evaluation that also notes each row's flags, and takes up the plan of an earlier case where one fits."""
+class _Trial(ReusingEvaluator):
+    """An evaluation that also notes each row's flags."""
 
-    trace: Trace
+    def use(self, tables: Mapping[str, Columns], traces: dict[int, Trace], traced: bool) -> None:
+        self._tables, self._traces, self.purpose = tables, traces, traced
 
-    def __init__(
-        self, document: Document, arguments: Arguments, engine: ReusingEngine, kept: Sequence[Destination], traced: bool
-    ) -> None:
-        super().__init__(document, arguments, engine, kept)
-        self._reusing, self._traced, self._writes = engine, traced, bool(kept)
-        self.takes_shortcuts = bool(arguments.source.files)  # They are for large files, and rest on their values.
-        self._setting = to_json([arguments.vars, arguments.now, arguments.history, traced])
+    @property
+    def trace(self) -> Trace:
+        return self._traces[id(self.flow)]
 
-    def use(self, tables: Mapping[str, Columns], plans: dict[Hashable, tuple[Flow, Trace]]) -> None:
-        self._tables, self._plans = tables, plans
-
-    def plan(self, reading: Reading) -> Flow:
-        shape = None if self._writes else self._reusing.lift(reading)
-        key = shape and (shape.sql, repr(shape.columns), self._setting)
-        if key in self._plans:
-            self.flow, self.trace = self._plans[key]
-            return self.flow
-        looks = self._reusing.looks_at_rows
-        self.trace = Trace(super().plan(shape or reading), self._traced)
-        if key and looks == self._reusing.looks_at_rows:  # A pivot's columns, for one, depend on the values.
-            self._plans[key] = self.flow, self.trace
-        return self.flow
+    def _plan_afresh(self, reading: Reading) -> Flow:
+        flow = super()._plan_afresh(reading)
+        self._traces[id(flow)] = Trace(flow, bool(self.purpose))
+        return flow
 
 
 def _for_cells(spec: SourceSpec) -> SourceSpec:
