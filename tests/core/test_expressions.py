@@ -71,6 +71,7 @@ def test_times_follow_the_pipelines_clock_and_zone(desk):
         "now() - t > interval $hours hour": "FT",
         "age(t) > interval 7 day": "FT",
         "t >= $since": "TF",
+        "t < $since + interval 1 day": "FT",
         "t::date = today()": "TF",
         "hour(now()) = 18": "TT",
     }
@@ -127,6 +128,12 @@ def test_money_is_exact_from_every_format_to_every_output(desk, job, format, out
     assert "0.3" in (job.folder / out).read_text() and "0.30000000000000004" not in (job.folder / out).read_text()
 
 
+def test_a_half_rounds_away_from_zero(desk, format):
+    rows = [{"amount": amount, "rate": 2} for amount in (1.23, -5.35, 2.01, 1.2299, None)]
+    desk.run(rows, {"derive": {"usd": "round(amount / rate, 2)"}}, format=format)
+    assert desk.column("usd") == [0.62, -2.68, 1.01, 0.61, None]
+
+
 def test_a_currency_conversion_does_not_overflow(desk):
     desk.run("amount,rate|9876543210.99,1.123456789012", {"derive": {"usd": "amount * rate"}})
     assert desk.column("usd") == [Decimal("9876543210.99") * Decimal("1.123456789012")]
@@ -138,6 +145,7 @@ def test_a_currency_conversion_does_not_overflow(desk):
         ("regexp_matches(s, '(')", "not a valid pattern"),
         ("d > 'soon'", "`soon` is compared with a date"),
         ("d = '09/03/2026'", "Write it as '2026-03-31'"),
+        ("n > '2026-01-01'", "is compared with a number"),
         ("d > 2026-01-01", "Write `date '2026-01-01'`"),
         ('s = "nine"', "'single quotes'"),
         ("n + 1", "gives a number, not true or false"),

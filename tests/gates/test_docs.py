@@ -1,18 +1,12 @@
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from manual import blocks
 
 import rowgate
-
-DOCS = Path(__file__).parents[2] / "docs"
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
 
 
 def test_the_guide_leads_from_a_failed_gate_to_an_export(site):

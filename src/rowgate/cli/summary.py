@@ -95,25 +95,22 @@ def _totals(terminal: Terminal, result: Result) -> None:
         return
     terminal.heading("Totals")
     names = list(result.totals[0].values)
-    lines = [["", *(cell for name in names for cell in (terminal.style(name, "dim"), ""))]]
+    lines = [_side_by_side("", [(terminal.style(name, "dim"), "") for name in names])]
     if controls := result.totals[0].controls:
-        lines.append(
-            ["control", *(cell for name in names for cell in (spoken(controls[name]) if name in controls else "", ""))]
-        )
+        lines.append(_side_by_side("control", [(spoken(controls[n]) if n in controls else "", "") for n in names]))
     reasons = []
     for stage in result.totals:
-        lines.append(
-            [
-                stage.stage,
-                *(cell for name in names for cell in (_amount(stage.values[name]), _tick(terminal, stage, name))),
-            ]
-        )
+        lines.append(_side_by_side(stage.stage, [(_amount(stage.values[n]), _tick(terminal, stage, n)) for n in names]))
         reasons += [
             f"* {name}, {stage.stage}: {reason}" for name, reason in stage.reasons.items() if name in stage.differences
         ]
     terminal.table(lines, right=range(1, 2 * len(names), 2))
     for reason in reasons:
         terminal.line(" ", terminal.style(reason, "dim"))
+
+
+def _side_by_side(label: str, pairs: list[tuple[str, str]]) -> list[str]:
+    return [label, *(cell for pair in pairs for cell in pair)]
 
 
 def _amount(value: Value) -> str:

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from rowgate.engine.connection import Type
 from rowgate.engine.kinds import FLOATS, NUMBERS, SMALL_INTEGERS, digits, is_a
-from rowgate.expressions.parsing import Tree, call, fill, name_of
+from rowgate.expressions.parsing import Tree, call, fill, name_of, to_sql
 
 TypeOf = Callable[[Tree], Type | None]
 
@@ -34,6 +34,8 @@ def mend(node: Tree, type_of: TypeOf) -> Tree | None:
             holder.set("expressions", [_as_decimal(holder.expressions[0], type_of, lenient=False)])
     elif name_of(node) == "list_sum" and len(node.expressions) == 1 and is_a(type_of(node), FLOATS):
         return _list_sum(node.expressions[0], type_of)
+    elif name_of(node) == "round" and node.expressions:
+        return _round(node, type_of)
     elif isinstance(node, COMPARISONS):
         return _compare(type(node), node.left, node.right, type_of)
     elif isinstance(node, exp.Between) and _is_arithmetic(node.this):
@@ -91,6 +93,17 @@ def _compare(operator: type[Tree], left: Tree, right: Tree, type_of: TypeOf) -> 
         exact=operator(this=exact_left, expression=exact_right),
         rough=operator(this=left.copy(), expression=right.copy()),
     )
+
+
+def _round(node: Tree, type_of: TypeOf) -> Tree | None:
+    """As a float, 0.615 lies just below the half, and would lose a cent."""
+    value, places = (*node.expressions, exp.Literal.number(0))[:2]
+    if not (places.is_int and len(to_sql(places)) == 1 and is_a(type_of(value), {"double"})):
+        return None
+    near_half = f"abs(abs(:value * 1e{places.name}) % 1 - 0.5) < 1e-3"
+    exact = f"CAST(CAST(round(:exact, {places.name}) AS VARCHAR) AS DOUBLE)"
+    template = f"coalesce(CASE WHEN {near_half} THEN {exact} END, :rough)"
+    return fill(template, value=value, exact=_as_decimal(value, type_of, lenient=True), rough=node)
 
 
 def _list_sum(items: Tree, type_of: TypeOf) -> Tree:

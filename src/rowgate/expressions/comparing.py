@@ -23,6 +23,10 @@ _TRAILING_ZEROS = r"'^(-?\d+)(?:(\.\d*[1-9])0*|\.0*)$', '\1\2'"
 
 def mend(node: Tree, type_of: TypeOf) -> Tree | None:
     """The node as it must be computed, or None if it is right as it stands (or was mended in place)."""
+    if isinstance(node, exp.Add | exp.Sub) or name_of(node) in OF_TIMES:
+        for text in arguments_of(node):  # A var that holds a date is text.
+            if text.is_string and re.fullmatch(r"\d{4}-\d\d-\d\d", text.name):
+                text.replace(fill("CAST(:day AS DATE)", day=text))
     if isinstance(node, (*COMPARISONS, exp.Between, exp.Sub)) or name_of(node) in OF_TIMES:
         _in_one_unit(arguments_of(node), type_of)
     if isinstance(node, exp.In) and node.args.get("query"):
@@ -133,6 +137,8 @@ def _order(sides: list[Tree], type_of: TypeOf) -> None:
     if other.id in _DAYS:
         _insist_on_days(texts)
     if other.id in NUMBERS and not all(_could_be(other, text.name) for text in texts):
+        for day in (text.name for text in texts if _ISO_DAY.match(text.name)):
+            raise Mistake(f"The date `{day}` is compared with a number.", "Declare the column's `type` as `date`.")
         _as_texts(sides)
         return
     for side, kind in zip(sides, kinds, strict=True):
