@@ -89,7 +89,7 @@ def commands(group, path="rowgate"):
     context = click.Context(group)
     for name in group.list_commands(context):
         command = group.get_command(context, name)
-        yield from commands(command, name) if isinstance(command, click.Group) else [f"{path} {name}"]
+        yield from commands(command, name) if isinstance(command, click.Group) else [(path, name)]
 
 
 def sections(kind):
@@ -103,7 +103,10 @@ def sections(kind):
 
 
 def test_every_command_is_documented():
-    assert [command for command in commands(cli) if command not in MANUAL] == []
+    def is_on(page, group, name):
+        return f"{group} {name}" in page or (f"rowgate {group} " in page and f"| `{name}`" in page)
+
+    assert [command for command in commands(cli) if not any(is_on(page, *command) for page in PAGES.values())] == []
 
 
 def test_every_key_function_and_method_is_documented():

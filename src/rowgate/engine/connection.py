@@ -12,6 +12,7 @@ import duckdb
 from duckdb.sqltypes import DuckDBPyType
 from msgspec.structs import replace
 
+from rowgate.engine.interruption import interruptibly
 from rowgate.engine.limits import Limits
 from rowgate.engine.sql import literal
 from rowgate.errors import RowgateError
@@ -127,11 +128,11 @@ class Engine:
         with self._errors():
             while self.limits.memory < self.limits.ceiling:
                 try:
-                    return query()
+                    return interruptibly(query, self._connection.interrupt)
                 except duckdb.OutOfMemoryException:
                     self.limits = replace(self.limits, memory=min(4 * self.limits.memory, self.limits.ceiling))
                     self._connection.execute(f"SET memory_limit = '{self.limits.memory}B'")
-            return query()
+            return interruptibly(query, self._connection.interrupt)
 
     def _errors(self) -> _Translated:
         return _Translated(self._connection)
