@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -12,6 +13,9 @@ from rowgate.cli.progress import progress_bar
 from rowgate.errors import PipelineError
 from rowgate.secrets import redact
 
+if TYPE_CHECKING:
+    from rowgate.evaluation import EngineName
+
 
 @click.command()
 @options.pipeline
@@ -19,11 +23,18 @@ from rowgate.secrets import redact
 @options.variables
 @click.option("--now", metavar="TIME", help="What now() stands for, such as 2026-03-09T08:00:00Z.")
 @click.option("--dry-run", is_flag=True, help="Judge only: publish, send and record nothing.")
+@click.option("--engine", type=click.Choice(["duckdb", "spark"]), default="duckdb", help="Where to work on the rows.")
 @options.memory
 @options.threads
 @options.as_json
 def run(
-    pipeline: str, source: str | None, variables: dict[str, str], now: str | None, dry_run: bool, as_json: bool
+    pipeline: str,
+    source: str | None,
+    variables: dict[str, str],
+    now: str | None,
+    dry_run: bool,
+    engine: EngineName,
+    as_json: bool,
 ) -> None:
     """Flag rows, judge checks, and publish if every gate passes."""
     try:
@@ -35,7 +46,8 @@ def run(
             record_false_start(Path(pipeline), error)
         raise
     with progress_bar(loaded.document.spec.name.text) as watch:
-        result = loaded.run(source=source, vars=variables, now=now, dry_run=dry_run, watch=watch)
+        result = loaded.run(source=source, vars=variables, now=now, dry_run=dry_run, watch=watch, engine=engine)
     again = [word for name, value in variables.items() for word in ("--var", redact(f"{name}={value}"))]
+    again += ["--engine", engine] if engine == "spark" else []
     summary.report(result, pipeline, as_json, again + (["--source", redact(source)] if source else []))
     summary.exit_if_paused(result)

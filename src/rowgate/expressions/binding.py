@@ -44,6 +44,8 @@ class Scope(Struct, kw_only=True):
     step: str = "source"
     rewrites: Rewrites | None = None
     numbers: Iterator[int]
+    last_bound: Spelled | None = None
+    """The expression that the plan's newest stages were made for."""
 
     def hidden(self, role: str, kind: Type | None = None) -> str:
         """The name of a new hidden column."""
@@ -186,6 +188,7 @@ class Binder:
 
     @contextmanager
     def _blaming(self, origin: Spelled) -> Iterator[None]:
+        self.scope.last_bound = origin
         try:
             yield
         except (Mistake, QueryError) as error:

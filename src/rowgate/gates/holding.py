@@ -58,7 +58,15 @@ def hold(home: Home, run: Run, arguments: Arguments, scratch: Path) -> str:
     if (review := arguments.review) and review.file:
         home.write(folder / review.file.name, review.file.read_bytes(), durable=True)
         review = replace(review, file=Path(review.file.name))
-    held = _Held(kept[None], tables, arguments.now, arguments.history, kept=arguments.kept, review=review, engine=arguments.engine)
+    held = _Held(
+        kept[None],
+        tables,
+        arguments.now,
+        arguments.history,
+        kept=arguments.kept,
+        review=review,
+        engine=arguments.engine,
+    )
     manifest = to_json(held).encode()
     home.write(folder / _MANIFEST, manifest, durable=True)
     sync(home.held)

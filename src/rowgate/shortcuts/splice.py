@@ -39,7 +39,7 @@ class Splice:
         items(theirs, _SCHEMA).extend(our_fields)
         items(theirs, _COLUMN_ORDERS).extend(items(ours, _COLUMN_ORDERS))
         for group, our_group in zip(items(theirs, _ROW_GROUPS), items(ours, _ROW_GROUPS), strict=True):
-            items(group, _CHUNKS).extend(_moved(chunk, self._end - len(MAGIC)) for chunk in items(our_group, _CHUNKS))
+            items(group, _CHUNKS).extend(moved(chunk, self._end - len(MAGIC)) for chunk in items(our_group, _CHUNKS))
             group[_BYTES] = group[_BYTES][0], group[_BYTES][1] + our_group[_BYTES][1]
         pairs = items(theirs, _KEY_VALUES)
         pairs[:] = [_extended(pair, schema) for pair in pairs if pair[1][1] not in _OTHER_SCHEMAS]
@@ -53,7 +53,7 @@ class Splice:
             file.truncate()
 
 
-def _moved(chunk: Fields, distance: int) -> Fields:
+def moved(chunk: Fields, distance: int) -> Fields:
     for fields, numbers in ((chunk, (_CHUNK_OFFSET,)), (chunk[_CHUNK_METADATA][1], _PAGE_OFFSETS)):
         fields |= {n: (fields[n][0], fields[n][1] + distance) for n in numbers if n in fields and fields[n][1]}
     return chunk
