@@ -13,7 +13,7 @@ MIGRATIONS: list[str] = [
         details TEXT NOT NULL,
         hash TEXT NOT NULL
     );
-    CREATE INDEX entries_by_series ON entries (series, at);
+    CREATE INDEX entries_by_series ON entries (series, at, action);
     CREATE INDEX entries_by_run ON entries (run) WHERE run IS NOT NULL;
 
     -- The chain goes on from here and not from the last row, so that removing the last rows leaves a gap.

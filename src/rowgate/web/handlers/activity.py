@@ -67,7 +67,7 @@ class Line(Struct):
 def activity(visit: Visit) -> Response:
     actions = list(_KINDS.get(visit.asked("kind"), ()))
     chosen = f"AND action IN ({', '.join('?' * len(actions))})" if actions else ""
-    query = f"SELECT * FROM entries WHERE series = ? {chosen} ORDER BY at DESC, number DESC LIMIT ? OFFSET ?"
+    query = f"SELECT * FROM entries WHERE series = ? {chosen} ORDER BY at DESC LIMIT ? OFFSET ?"
     with visit.ledger() as ledger:
         found = ledger.rows(query, visit.series, *actions, _PAGE + 1, _PAGE * visit.number("page"))
         lines = [_line(ledger, Entry(*row)) for row in found[:_PAGE]]
