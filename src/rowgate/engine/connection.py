@@ -12,7 +12,7 @@ import duckdb
 from duckdb.sqltypes import DuckDBPyType
 from msgspec.structs import replace
 
-from rowgate.engine.interruption import interruptibly
+from rowgate.engine.interruption import interruptibly, watching_for_stall
 from rowgate.engine.limits import Limits
 from rowgate.engine.sql import literal
 from rowgate.errors import RowgateError
@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 Type = DuckDBPyType
 T = TypeVar("T")
 
-_LONG_STATEMENT = 150_000
+_LONG_STATEMENT = 100_000
+_NEVER_SWAP = "build_side_probe_side"
+"""A text source counts as a few rows, so this pass would build a join's hash table on all of it."""
 
 
 class QueryError(RowgateError):
@@ -49,7 +51,7 @@ class Engine:
         """`scratch` is a private folder for spills and working files. `files` may be read or written."""
         self.timezone, self.scratch, self.files = timezone, scratch, list(files)
         self.limits = limits or Limits.of_machine()
-        self._plans_hastily = False
+        self._skipped_optimizers: set[str] = set()
         self._connection = duckdb.connect(
             config={
                 "autoinstall_known_extensions": False,
@@ -66,6 +68,7 @@ class Engine:
             SET GLOBAL Calendar = 'gregorian';
             SET GLOBAL ieee_floating_point_ops = false;
             SET GLOBAL parquet_can_have_nan = true;
+            SET disabled_optimizers = '{_NEVER_SWAP}';
             SET enable_progress_bar = true;
             SET enable_progress_bar_print = false;
             SET allowed_paths = [{", ".join(map(literal, self.files))}];
@@ -79,10 +82,14 @@ class Engine:
         self._suit_optimizer_to(sql)
         return self._with_enough_memory(lambda: self._connection.execute(sql).fetchall())
 
-    def expect_columns(self, count: int) -> None:
-        """The engine's search for repeated expressions takes time by the square of their number."""
-        if count > 200:
-            self.run("SET disabled_optimizers = 'common_subexpressions'")
+    def run_unless_stalled(self, sql: str) -> list[tuple[Any, ...]] | None:
+        with watching_for_stall(self.progress, self._connection.interrupt) as stalled:
+            try:
+                return self.run(sql)
+            except QueryError:
+                if not stalled.is_set():
+                    raise
+        return None
 
     def columns_of(self, sql: str) -> dict[str, Type]:
         """The names and types that a query would give, without running it."""
@@ -120,7 +127,7 @@ class Engine:
     def _suit_optimizer_to(self, sql: str) -> None:
         """The search for common subexpressions takes quadratic time, which thousands of columns or rules would feel."""
         if len(sql) > _LONG_STATEMENT and not self._plans_hastily:
-            self._connection.execute("SET disabled_optimizers = 'common_subexpressions'")
+            self._connection.execute(f"SET disabled_optimizers = '{_NEVER_SWAP},common_subexpressions'")
             self._plans_hastily = True
 
     def _with_enough_memory(self, query: Callable[[], T]) -> T:

@@ -156,6 +156,9 @@ def _write_and_sum_up(
     """In one statement, so from one scan."""
     if not one.writes and not one.single_rows:
         return
+    if one.writes:
+        # From its statistics the engine would declare a column free of nulls in one part and not in the next.
+        engine.skip_optimizer("statistics_propagation")
     copies = {
         f"__rg_write{n}": part_statement(write, parts[name], is_first=not partition)
         for n, (name, write) in enumerate(one.writes.items())
