@@ -51,7 +51,7 @@ class Engine:
         """`scratch` is a private folder for spills and working files. `files` may be read or written."""
         self.timezone, self.scratch, self.files = timezone, scratch, list(files)
         self.limits = limits or Limits.of_machine()
-        self._skipped_optimizers: set[str] = set()
+        self._skipped_optimizers = {_NEVER_SWAP}
         self._connection = duckdb.connect(
             config={
                 "autoinstall_known_extensions": False,
@@ -124,11 +124,15 @@ class Engine:
         percent = self._connection.query_progress()
         return percent / 100 if percent >= 0 else None
 
+    def skip_optimizer(self, name: str) -> None:
+        if name not in self._skipped_optimizers:
+            self._skipped_optimizers.add(name)
+            self._connection.execute(f"SET disabled_optimizers = {literal(','.join(self._skipped_optimizers))}")
+
     def _suit_optimizer_to(self, sql: str) -> None:
         """The search for common subexpressions takes quadratic time, which thousands of columns or rules would feel."""
-        if len(sql) > _LONG_STATEMENT and not self._plans_hastily:
-            self._connection.execute(f"SET disabled_optimizers = '{_NEVER_SWAP},common_subexpressions'")
-            self._plans_hastily = True
+        if len(sql) > _LONG_STATEMENT:
+            self.skip_optimizer("common_subexpressions")
 
     def _with_enough_memory(self, query: Callable[[], T]) -> T:
         """The limit starts low, which keeps memory flat. A few queries cannot spill, and get more."""
