@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rowgate.engine.connection import Engine
 from rowgate.engine.sql import literal, quote
@@ -63,11 +64,14 @@ class Write(Struct, frozen=True):
     compression: str | None = None
     then: Callable[[], None] | None = None
     """Makes the real output from what was written."""
+    group_rows: int | None = None
+    """The size of Parquet's row groups."""
 
     @property
     def statement(self) -> str:
         compression = f", COMPRESSION {self.compression}" if self.compression else ""
         options = f"{_COPY_OPTIONS[self.format]}{compression}, USE_TMP_FILE false"
+        options += f", ROW_GROUP_SIZE {self.group_rows}" if self.group_rows else ""
         return f"COPY ({self.sql}) TO {literal(self.path)} ({options})"
 
 
@@ -110,13 +114,27 @@ class Plan:
             rows = f"{self._home(measure, successors)} AS data" + (f" WHERE {measure.among}" if measure.among else "")
             scans.setdefault(rows, {}).setdefault(measure.sql, []).append(measure)
         parts = [f"(SELECT {', '.join(sqls)} FROM {rows})" for rows, sqls in scans.items()]
-        copies = {f"__rg_write{n}": write.statement for n, write in enumerate(writes)}
-        [values] = engine.run(self.query(f"SELECT * FROM {', '.join(parts)}" if parts else "SELECT 1", copies))
+        [values] = self._run(engine, f"SELECT * FROM {', '.join(parts)}" if parts else "SELECT 1", writes)
         for write in writes:
             if write.then:
                 write.then()
         sharing = [same for sqls in scans.values() for same in sqls.values()]
         return {measure: value for same, value in zip(sharing, values, strict=False) for measure in same}
+
+    def _run(self, engine: Engine, sql: str, writes: Sequence[Write]) -> list[tuple[Any, ...]]:
+        """Two large outputs that are streamed in order can wait on each other for memory, for ever.
+
+        That is rare, and the sure way is slower: all but the last output are held, on disk if need be, until the end.
+        """
+        streamed = self.query(sql, {f"__rg_write{n}": write.statement for n, write in enumerate(writes)})
+        if len(writes) < 2:
+            return engine.run(streamed)
+        if values := engine.run_unless_stalled(streamed):
+            return values
+        held = {f"__rg_held{n}": write for n, write in enumerate(writes[:-1])}
+        statements = [*(replace(write, sql=f"FROM {name}") for name, write in held.items()), writes[-1]]
+        copies = {f"__rg_write{n}": write.statement for n, write in enumerate(statements)}
+        return engine.run(self.query(sql, {name: write.sql for name, write in held.items()} | copies))
 
     def query(self, sql: str, side_effects: Mapping[str, str] = {}) -> str:
         """`sql` with the stages that it reads defined before it."""
@@ -127,7 +145,7 @@ class Plan:
             for name, stage in self.stages.items()
             if readers[name]
         ]
-        definitions += [f"{name} AS ({statement})" for name, statement in side_effects.items()]
+        definitions += [f"{name} AS MATERIALIZED ({statement})" for name, statement in side_effects.items()]
         return "WITH " + ",\n".join(definitions) + f"\n{sql}" if definitions else sql
 
     def _readers(self, queries: Iterable[str]) -> Counter[str]:

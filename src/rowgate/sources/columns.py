@@ -87,7 +87,6 @@ def typed_columns(
     engine: Engine, sample: str, whole: str, cells: Mapping[int, Cells], needs: Needs, context: Context
 ) -> dict[int, Column]:
     """The columns that the cells become. The keys are their positions in the reading."""
-    engine.expect_columns(len(cells))
     nested = {n: each for n, each in cells.items() if may_be_nested(each.name, each.need, needs)}
     columns: dict[int, Column] = {}
     if nested:
@@ -170,19 +169,22 @@ def reading(
     cheap_origin: bool = False,
     notes: Sequence[str] = (),
     leave_out: Sequence[int] = (),
+    record: str = RECORD,
+    record_from: Sequence[str] = (),
 ) -> Reading:
-    """`records` has every hidden column but RAW."""
-    engine.expect_columns(len(columns))
+    """`records` has every hidden column but RAW. In place of RECORD it may have those that `record` is made from."""
     marks = {n: f"__rg_unreadable_{n}" for n, column in enumerate(columns) if column.lost}
     firsts = "".join(f", {column.first} AS {first_of(n)}" for n, column in enumerate(columns) if column.first)
     records = f"SELECT *{firsts} FROM ({records})" if firsts else records
     values = "".join(f", {column.value} AS {value_of(n)}" for n, column in enumerate(columns))
     losses = "".join(f", {columns[n].lost} AS {mark}" for n, mark in marks.items())
     shown = [f"{value_of(n)} AS {quote(column.name)}" for n, column in enumerate(columns) if n not in leave_out]
-    raw = f"CASE WHEN {any_true([MALFORMED, *marks.values()])} THEN {RECORD} END AS {RAW}"
+    raw = f"CASE WHEN {any_true([MALFORMED, *marks.values()])} THEN {record} END AS {RAW}"
     originals = {n: f"__rg_original_{n}" for n in marks}
     shown += [f"CASE WHEN {marks[n]} THEN {columns[n].text} END::VARCHAR AS {name}" for n, name in originals.items()]
-    selected = ", ".join([*shown, *marks.values(), FILE, ROW, ORDER, MALFORMED, RECORD, raw])
+    selected = ", ".join(
+        [*shown, *marks.values(), FILE, ROW, ORDER, MALFORMED, f"{record} AS {RECORD}", raw, *record_from]
+    )
     names = list({column.type: None for column in columns if isinstance(column.type, str)})
     nulls = ", ".join(f"NULL::{name} AS t{n}" for n, name in enumerate(names))
     types = dict(zip(names, engine.columns_of(f"SELECT {nulls}").values(), strict=True)) if names else {}
@@ -204,4 +206,5 @@ def reading(
         cheap_origin=cheap_origin,
         guessed=frozenset(column.name for column in columns if column.by_majority),
         notes=tuple(notes),
+        record=record,
     )
