@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -21,11 +22,13 @@ from rowgate.expressions.memory import Memory, Recollection
 from rowgate.expressions.parsing import Tree, aggregates_in, name_of, parse, rewrite, to_sql, tree_of
 from rowgate.expressions.probe import Probe, in_words
 from rowgate.expressions.vocabulary import HISTORY
-from rowgate.shortcuts.rewrites import Rewrites
 from rowgate.spec.pipeline import Grades
 from rowgate.spec.values import Key, Scalar, Spelled
 
 Hoist = Callable[["Binder", Tree], Tree]
+
+if TYPE_CHECKING:
+    from rowgate.shortcuts.rewrites import Rewrites
 
 
 class Scope(Struct, kw_only=True):
