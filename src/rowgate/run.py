@@ -80,9 +80,7 @@ def carry_out(
     attempt.open(planned)
     appends = run.batch is not None or any(destination.appends for destination in planned)
     if not arguments.review:
-        scope = filling.scope_of(attempt.ledger, run, appends=appends)
-        review = filling.decisions_for(attempt.ledger, run.series, scope, attempt.scratch, appends=appends)
-        arguments, run.review_scope = replace(arguments, review=review), scope if appends else None
+        arguments = replace(arguments, review=filling.for_run(attempt.ledger, run, attempt.scratch, appends=appends))
     if appends:
         from rowgate import appending
 

@@ -78,6 +78,7 @@ def test_a_paused_merge_cannot_publish_a_row_that_was_since_dismissed(desk, job)
     desk.dismiss(2)
     with pytest.raises(RowgateError, match="in the meantime"):
         job.load().approve(paused.run, "fine")
+    assert {desk.review.merge().run, desk.review.merge().run} == {paused.run}
     assert ids(job) == [1]
 
 

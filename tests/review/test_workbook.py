@@ -82,6 +82,7 @@ def test_what_a_spreadsheet_does_by_itself_is_no_change(book, desk):
         ({"zip": 1235}, "`zip` (G3) became the number 1235, which drops any leading zeros"),
         ({"qty": 12345678901234567}, "keeps 15 digits"),
         ({"code": datetime(2024, 5, 6)}, "became a date"),
+        ({"day": "05/03/2024"}, "day and month swapped"),
         ({"qty": "=A1"}, "formula"),
         ({"qty": "#N/A"}, "formula"),
         ({"decision": "relase"}, "Did you mean `release`"),
@@ -108,6 +109,23 @@ def test_stale_rows_are_refused_if_they_were_touched(book, desk):
     book.set(3, qty="-2")
     book.set(4, qty="3", reason="why")
     assert book.apply().rows == 1
+
+
+@pytest.mark.parametrize("day", ["2024/03/04", "4 Mar 2024", "45355"])
+def test_a_date_spelled_another_way_is_no_change(book, day):
+    book.set(2, day=day)
+    assert book.apply().rows == 0
+
+
+def test_a_real_date_mends_one_that_could_not_be_read(desk, job):
+    steps = "source: in.csv\ncolumns: {day: {type: date, date_format: '%d/%m/%Y'}}\nsteps:\n  - quarantine: bad.csv\n"
+    desk.start("id,day\n1,25/03/2024\n2,3/25/2024\n", steps)
+    desk.review.export("r.xlsx")
+    file = openpyxl.load_workbook("r.xlsx")
+    file.active["F2"] = datetime(2024, 3, 25)
+    file.save("r.xlsx")
+    assert desk.review.apply("r.xlsx", reason="why").still_flagged == {}
+    assert changes(desk) == [("day", "2024-03-25")]
 
 
 def test_a_sheet_that_was_rearranged(book, desk):

@@ -47,14 +47,21 @@ def review() -> None:
 @options.pipeline
 @_flag
 @click.option("--state", type=click.Choice([*get_args(State), "all"]), default="open", help="By default, open.")
-@click.option("--limit", type=click.IntRange(0), metavar="N", help=f"At most this many: {_PAGE}, or all with --json.")
+@click.option("--limit", type=click.IntRange(0), metavar="N", help=f"At most this many: {_PAGE}, or all for a program.")
 @click.option("--offset", type=click.IntRange(0), default=0, metavar="N", help="Leave out this many first.")
+@click.option("--ids", is_flag=True, help="Print only the ids, one to a line.")
 @options.as_json
-def list_rows(pipeline: str, flag: str | None, state: Any, limit: int | None, offset: int, as_json: bool) -> None:
+def list_rows(
+    pipeline: str, flag: str | None, state: Any, limit: int | None, offset: int, ids: bool, as_json: bool
+) -> None:
     """Show the rows still to decide."""
     desk, state = _desk(pipeline), None if state == "all" else state
-    if as_json:
-        click.echo(to_json(desk.list(flag, state, limit, offset)))
+    if as_json or ids:
+        rows = desk.list(flag, state, limit, offset)
+        if as_json:
+            click.echo(to_json([row.row_id for row in rows] if ids else rows))
+        else:
+            click.echo("".join(f"{row.row_id}\n" for row in rows), nl=False)
         return
     terminal, counts, again = Terminal(), desk.counts(state), shlex.quote(pipeline)
     rows = desk.list(flag, state, _PAGE if limit is None else limit, offset)

@@ -25,11 +25,22 @@ _SMALL_FILES, _SMALL_ROWS = 32, 50_000
 """A stream leaves a file with each batch. This many small ones are made into one."""
 
 
-def decisions_for(ledger: Ledger, series: str, scope: str, scratch: Path, *, appends: bool = False) -> Decisions:
+def for_run(ledger: Ledger, run: Run, scratch: Path, *, appends: bool) -> Decisions:
+    """An appended record is new even if its like has been seen. It stays the same one only until it is published."""
+    if not appends:
+        return _decisions_in(ledger, run.series, _WHOLE_PIPELINE + run.pipeline, scratch)
+    earlier = (paused.review_scope for paused in ledger.paused_in(run.slot))
+    inherited = run.review_scope or next(filter(None, earlier), None)
+    run.review_scope = scope = inherited or ONE_RUN + run.run
+    decisions = _decisions_in(ledger, run.series, scope, scratch) if inherited else Decisions(scope=scope)
+    return replace(decisions, appends=True)
+
+
+def _decisions_in(ledger: Ledger, series: str, scope: str, scratch: Path) -> Decisions:
     """A copy of those that hold now, so that the run is not changed by any made while it works."""
     store = Store(ledger, series)
     if not store.decisions()[0]:
-        return Decisions(scope=scope, appends=appends)
+        return Decisions(scope=scope)
     with ledger.home.locked():
         store.confirm_decisions()
         with store.opened() as engine:
@@ -38,24 +49,16 @@ def decisions_for(ledger: Ledger, series: str, scope: str, scratch: Path, *, app
             chosen = "SELECT key, digest, edits, released, dismissed, editors FROM decided"
             [(count,)] = engine.run(f"COPY ({chosen} WHERE scope = {literal(scope)}) TO {literal(copy)}")
             if not count:
-                return Decisions(scope=scope, appends=appends)
+                return Decisions(scope=scope)
             (file := scratch / copy.name).write_bytes(copy.read_bytes())
         version = store.decisions()[1]
-    return Decisions(scope=scope, file=file, fingerprint=fingerprint(file), version=version, appends=appends)
+    return Decisions(scope=scope, file=file, fingerprint=fingerprint(file), version=version)
 
 
 def for_a_look(ledger: Ledger, series: str, pipeline: str, scratch: Path, appends: bool) -> Decisions | None:
     """For an evaluation that records nothing. The records that would be appended are new, so none is decided."""
-    decisions = None if appends else decisions_for(ledger, series, _WHOLE_PIPELINE + pipeline, scratch)
+    decisions = None if appends else _decisions_in(ledger, series, _WHOLE_PIPELINE + pipeline, scratch)
     return replace(decisions, fills=False) if decisions and decisions.file else None
-
-
-def scope_of(ledger: Ledger, run: Run, *, appends: bool) -> str:
-    """An appended record is new even if its like has been seen. It stays the same one only until it is published."""
-    if not appends:
-        return _WHOLE_PIPELINE + run.pipeline
-    earlier = (paused.review_scope for paused in ledger.paused_in(run.slot))
-    return run.review_scope or next(filter(None, earlier), ONE_RUN + run.run)
 
 
 def with_their_merges(ledger: Ledger, runs: list[str]) -> list[str]:

@@ -18,13 +18,14 @@ import msgspec
 from msgspec import Struct
 
 from rowgate.engine.connection import Engine
+from rowgate.engine.plan import Write
 from rowgate.engine.sql import literal
 from rowgate.errors import RowgateError
 from rowgate.gates.fingerprints import fingerprint
 from rowgate.ledger.home import file_errors, sync
 from rowgate.ledger.store import Ledger
 from rowgate.results import Value, to_json
-from rowgate.steps.review.contract import Layout
+from rowgate.steps.review.contract import GROUP_ROWS, Layout
 
 _QUEUED = """key UBIGINT, digest UBIGINT, part BIGINT, flags VARCHAR, cells VARCHAR[], given VARCHAR[], raw VARCHAR,
     file VARCHAR, number BIGINT"""
@@ -194,7 +195,7 @@ class Store:
     def _written(self, engine: Engine, rows: str) -> tuple[Path, int]:
         assert engine.scratch
         path = engine.scratch / f"{os.urandom(8).hex()}.parquet"
-        [(count,)] = engine.run(f"COPY ({rows}) TO {literal(path)} (FORMAT parquet)")
+        [(count,)] = engine.run(Write(rows, path, "parquet", group_rows=GROUP_ROWS).statement)
         return path, count
 
     def _adopt(self, file: Path) -> str:

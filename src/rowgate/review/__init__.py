@@ -125,7 +125,13 @@ class Review:
         """Writes the rows still to decide as a workbook, and returns how many they are."""
         from rowgate.review import exporting
 
-        return self._read(lambda queue: exporting.export(queue, Path(path), flag, actor or account()))
+        rows = self._read(lambda queue: exporting.export(queue, Path(path), flag))
+        with self._store() as store:
+            if store.ledger.writable:
+                store.ledger.log(
+                    store.series, "export", actor or account(), details={"review": Path(path).name, "rows": rows}
+                )
+        return rows
 
     def apply(self, path: str | PathLike[str], *, reason: str | None = None, actor: str | None = None) -> Decided:
         """Takes a workbook's decisions and changed cells: all, or none. `reason` is for rows that give none."""

@@ -23,7 +23,7 @@ from rowgate.review import edits, sheet
 from rowgate.review.deciding import Request, Verdict
 from rowgate.review.queue import Queue
 from rowgate.review.rows import Row, Stale
-from rowgate.review.spreadsheets import as_typed, is_same
+from rowgate.review.spreadsheets import as_typed, is_respelled, is_same
 from rowgate.sources.delimited.sheets import inspect_workbook
 from rowgate.sources.files import LocalFile
 
@@ -163,13 +163,19 @@ def _changes(line: Line, row: Row, exported: dict[str, str], types: dict[str, st
         heading = name if name == RAW_RECORD else sheet.heading_of(name)
         key, before = heading.strip().lower(), exported[heading]
         cell = line.cells.get(key, before)
-        if is_same(cell.text if isinstance(cell, Computed) else cell, before) or (name == RAW_RECORD and not cell):
+        type = types.get(name, "VARCHAR")
+        # A real number or date in place of text that could not be read is the very correction that was wanted.
+        is_mended = type != "VARCHAR" and row.values.get(name) is None and not isinstance(cell, str | Computed | None)
+        if not is_mended and is_same(cell.text if isinstance(cell, Computed) else cell, before):
             continue
         try:
+            if (name == RAW_RECORD and not cell) or is_respelled(cell, before, type):
+                continue
             if isinstance(cell, Computed):
                 raise RowgateError("holds a formula or its error.", "Paste its value in its place.")
             if before.endswith(sheet.CUT):
                 raise RowgateError("was too long for a cell, and was cut short.", "Use `rowgate review fix`.")
-            yield name, as_typed(cell, types.get(name, "VARCHAR"))
+            if (text := as_typed(cell, type)) != before:
+                yield name, text
         except RowgateError as error:
             raise RowgateError(f"`{heading}` ({line.letters[key]}{line.number}) {error.cause}", error.fix) from None

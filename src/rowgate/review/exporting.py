@@ -25,7 +25,7 @@ _GUIDE = {
 _RECOMPUTED = "A step rewrites this column. What you type replaces the source's cell, and goes through that step."
 
 
-def export(queue: Queue, path: Path, flag: str | None, actor: str) -> int:
+def export(queue: Queue, path: Path, flag: str | None) -> int:
     store = queue.store
     if path.suffix.lower() != ".xlsx":
         raise RowgateError(f"{path} is not an .xlsx file.", "Only a workbook keeps text as text in a spreadsheet.")

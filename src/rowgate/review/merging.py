@@ -74,7 +74,8 @@ class Merger(Struct, frozen=True):
             parts = self.store.parts_by_id(part for (part,) in queue.engine.run("SELECT DISTINCT part FROM chosen"))
         slots = list(dict.fromkeys([*(part.slot for part in parts.values()), *(slot for (slot,) in waiting)]))
         paused = self.ledger.runs(self.store.series, status="paused", limit=10**9)
-        if not slots and latest.status == "paused" and latest.slot and not latest.review_scope:
+        appends = latest.batch is not None or any(target.appends for target in latest.targets)
+        if not slots and latest.status == "paused" and latest.slot and not appends:
             slots = [latest.slot]
         jobs: list[Callable[[], Run | None]] = [
             partial(self._again, run) for run in paused if run.review_scope in slots

@@ -23,6 +23,7 @@ from rowgate.sources.fragments import listed
 from rowgate.spec.document import Document
 from rowgate.steps.review.retyping import parsed
 
+_FEW = 500
 _STATE = "CASE WHEN dismissed NOTNULL THEN 'dismissed' WHEN pending THEN action ELSE {} END"
 _WITH_DECISIONS = f"""
     SELECT key, queued.place, queued.part, coalesce(tried, queued.flags) AS flags, {_STATE.format("'open'")} AS state,
@@ -65,7 +66,9 @@ class Queue:
         _check(state)
         conditions = [f"state = {literal(state)}"] if state else []
         if flag is not None:
-            kinds = self.engine.run("SELECT DISTINCT flags FROM standing")
+            kinds = self.engine.run(
+                "SELECT DISTINCT flags FROM queued UNION SELECT coalesce(tried, flags) FROM decided"
+            )
             conditions.append(f"flags IN (NULL{''.join(f', {literal(k)}' for (k,) in kinds if flag in json.loads(k))})")
         page = "" if limit is None else f"LIMIT {min(max(limit, 0), 2**40)}"
         self._choose(" AND ".join(conditions) or "true", f"ORDER BY place {page} OFFSET {min(max(offset, 0), 2**40)}")
@@ -78,12 +81,11 @@ class Queue:
 
     def _choose(self, condition: str, page: str) -> None:
         self.engine.run(f"CREATE OR REPLACE TEMP TABLE chosen AS FROM standing WHERE {condition} {page}")
-        # The bounds let the engine pass over most of a large file.
-        [(low, high)] = self.engine.run(
-            "SELECT min(place % (1::BIGINT << 40)), max(place % (1::BIGINT << 40)) FROM chosen"
-        )
-        self.engine.run(f"""CREATE OR REPLACE TEMP VIEW chosen_rows AS
-            FROM queued WHERE line BETWEEN {low or 0} AND {high or 0} AND place IN (SELECT place FROM chosen)""")
+        # Told which lines are wanted, the engine passes over most of a large file.
+        lines = [line for (line,) in self.engine.run(f"SELECT place % (1::BIGINT << 40) FROM chosen LIMIT {_FEW + 1}")]
+        wanted = f"line IN ({', '.join(map(str, lines or [0]))})" if len(lines) <= _FEW else "true"
+        rows = f"FROM queued WHERE {wanted} AND place IN (SELECT place FROM chosen)"
+        self.engine.run(f"CREATE OR REPLACE TEMP VIEW chosen_rows AS {rows}")
 
     def parts(self) -> dict[int, Part]:
         """Those of the chosen rows, as they are now and as they first were."""

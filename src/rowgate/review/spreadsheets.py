@@ -37,6 +37,26 @@ def is_same(cell: object, text: str) -> bool:
     return isinstance(cell, datetime | date | time | timedelta) and _is_that_moment(cell, text)
 
 
+def is_respelled(cell: object, text: str, type: str) -> bool:
+    """Whether a cell has the exported date as other text, as it does after a trip through CSV."""
+    if not isinstance(cell, str) or not type.startswith(("DATE", "TIMESTAMP")):
+        return False
+    try:
+        moment = datetime.fromisoformat(text).replace(tzinfo=None)
+    except ValueError:
+        return False
+    if re.fullmatch(r"\d{5}(?:\.\d+)?", cell):
+        return is_same(float(cell), text)
+    numbers = [int(part) for part in re.findall(r"\d{1,9}", cell)]
+    if len(numbers) < 2 or re.match(r"\d{4}-", cell) or not _is_that_moment(moment, cell):
+        return False
+    if numbers[0] == moment.year:
+        return numbers[1:3] == [moment.month, moment.day]
+    if moment.day <= 12 and moment.day != moment.month and not re.search("[a-z]{3}", cell.lower()):
+        raise RowgateError(f"is `{cell}`, which may be {text} or its day and month swapped.", "Write it as YYYY-MM-DD.")
+    return True
+
+
 def as_typed(cell: object, type: str) -> str:
     """A changed cell's text. It is refused where the spreadsheet may have altered what the person typed."""
     if cell is None or isinstance(cell, str):

@@ -129,6 +129,8 @@ class Reading(Struct, frozen=True):
     """For the summary: skipped title lines and the like."""
     valued: frozenset[tuple[str, ...]] | None = None
     """For JSON, where a null is as good as no field: the paths at which a value was seen."""
+    record: str = RECORD
+    """SQL over its hidden columns that equals RECORD. Where that is costly, this works it out for only a few rows."""
     parquet_file: Path | None = None
     """The file, if the source is a single Parquet file."""
     scan: Scan | None = None

@@ -10,7 +10,7 @@ from rowgate.engine.connection import Engine, Type
 from rowgate.engine.sql import quote
 from rowgate.sources import conversion, limits
 from rowgate.sources.columns import Cells, Column, may_be_nested, need_of, reading, sample_rows, typed_columns
-from rowgate.sources.contract import FILE, MALFORMED, ORDER, RECORD, ROW, Need, Needs, Reading, Use
+from rowgate.sources.contract import FILE, MALFORMED, ORDER, ROW, Need, Needs, Reading, Use
 from rowgate.sources.fragments import tidied
 from rowgate.sources.lines import with_origin
 from rowgate.sources.settle import Context, declared_type, is_converted, type_name
@@ -77,8 +77,15 @@ def read_typed(
         sample = f"FROM ({rows}) LIMIT {sample_rows(len(cells))}" if context.guessing else rows
         columns |= typed_columns(engine, sample, rows, cells, needs, context)
     fields = ", ".join(f"{quote(name)} := {_recorded(f'__rg_given_{n}', types[name])}" for n, name in enumerate(types))
-    records = f"SELECT *, false AS {MALFORMED}, to_json(struct_pack({fields}))::VARCHAR AS {RECORD} FROM ({rows})"
-    return reading(engine, records, [columns[n] for n in sorted(columns)], from_text=False, cheap_origin=cheap_origin)
+    return reading(
+        engine,
+        f"SELECT *, false AS {MALFORMED} FROM ({rows})",
+        [columns[n] for n in sorted(columns)],
+        from_text=False,
+        cheap_origin=cheap_origin,
+        record=f"to_json(struct_pack({fields}))::VARCHAR",
+        record_from=[f"__rg_given_{n}" for n in range(len(types))],
+    )
 
 
 def _recorded(given: str, type: Type) -> str:

@@ -20,6 +20,9 @@ GIVEN = "__rg_as_given"
 QUEUED = ("key", "digest", "part", "flags", "cells", "given", "raw", "file", "number")
 """A queue file's columns. `flags` is a JSON list; `cells` and `given` are lists of text, in the order of the layout."""
 
+GROUP_ROWS = 16_384
+"""Small row groups let a page be read without unpacking its neighbours."""
+
 Room = Literal["none", "digits", "any"]
 """How far a column's type may give way to a correction: not at all, by more digits, or as far as text."""
 

@@ -6,12 +6,13 @@ from collections.abc import Mapping
 
 from rowgate.engine.connection import Engine, Type
 from rowgate.engine.kinds import NESTED
+from rowgate.engine.plan import Write
 from rowgate.engine.rows import Column, Rows
 from rowgate.engine.sql import any_true, literal, quote
 from rowgate.expressions import grading
 from rowgate.sources.contract import FILE, ROW, Reading
 from rowgate.steps.review import correcting
-from rowgate.steps.review.contract import GIVEN, QUEUED, Draft, Field, Layout, Room, key_of
+from rowgate.steps.review.contract import GIVEN, GROUP_ROWS, QUEUED, Draft, Field, Layout, Room, key_of
 
 
 def text_of(value: str, kind: Type) -> str:
@@ -91,5 +92,6 @@ def give_keys(engine: Engine, draft: Draft, scope: str, reading: Reading | None)
     if engine.run("FROM __rg_keys LIMIT 1") and engine.run(f"SELECT 1 {joined} WHERE key <> __rg_key LIMIT 1"):
         keyed = draft.path.with_suffix(".keyed")
         columns = ", ".join(["coalesce(__rg_key, key) AS key", *QUEUED[1:]])
-        engine.run(f"COPY (SELECT {columns} {joined} ORDER BY file_row_number) TO {literal(keyed)} (FORMAT parquet)")
+        in_order = f"SELECT {columns} {joined} ORDER BY file_row_number"
+        engine.run(Write(in_order, keyed, "parquet", group_rows=GROUP_ROWS).statement)
         keyed.replace(draft.path)

@@ -21,6 +21,7 @@ from rowgate.steps.review import correcting, queueing
 from rowgate.steps.review.contract import (
     DECIDED,
     GIVEN,
+    GROUP_ROWS,
     IS_DISMISSED,
     Decisions,
     Draft,
@@ -96,12 +97,13 @@ class Reviewer:
         stages = list(flow.plan.stages.values())[self._first_stage :]
         by_place = rows.are_records and not self.decisions.resumes and any(_ORIGIN.search(s.sql) for s in stages)
         cells, part = queueing.cells_of(rows), int.from_bytes(os.urandom(7))
-        has_originals = rows.are_records and all(
-            step.kind != "sql" for step in flow.spec.steps if step.name in flow.leaving
-        )
-        shown = queueing.shown_of(self._source, rows, self._reading) if has_originals else cells
+        # A `sql` step passes on only some of the reading's hidden columns.
+        as_read = rows.are_records and all(step.kind != "sql" for step in flow.spec.steps if step.name in flow.leaving)
+        shown = queueing.shown_of(self._source, rows, self._reading) if as_read else cells
         content = f"to_json({cells})::VARCHAR"
-        digest = digest_of(self.decisions.scope, f"coalesce({RECORD}, {content})" if rows.are_records else content)
+        if rows.are_records:
+            content = self._reading.record if as_read else f"coalesce({RECORD}, {content})"
+        digest = digest_of(self.decisions.scope, content)
         key = "digest"
         if is_decided:
             key, digest = f"coalesce({DECIDED}.key, digest)", f"coalesce({DECIDED}.digest, {digest})"
@@ -182,7 +184,7 @@ class Reviewer:
         return "digits" if self.decisions.appends or is_converted(need) else "any"
 
     def _write(self, sql: str, flow: Flow) -> Path:
-        write = Write(sql, self._folder / f"queue-{len(self._writes)}.parquet", "parquet")
+        write = Write(sql, self._folder / f"queue-{len(self._writes)}.parquet", "parquet", group_rows=GROUP_ROWS)
         flow.plan.writes.append(write)
         self._writes.append(write)
         return write.path
