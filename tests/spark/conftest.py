@@ -4,7 +4,6 @@ import sys
 
 import msgspec
 import pytest
-
 from connectors.servers import program
 
 

@@ -77,7 +77,7 @@ def write_source(job, rows, kind, files):
             job.ndjson(path, part)
         elif kind == "csv":
             text = io.StringIO()
-            writer = csv.DictWriter(text, list(rows[0]))
+            writer = csv.DictWriter(text, sorted(rows[0]))
             writer.writeheader()
             writer.writerows(part)
             job.file(path, text.getvalue() + "too,few\r\n")

@@ -62,8 +62,13 @@ def test_every_kind_of_aggregate_is_merged_exactly(job, agree):
     [
         [
             "select * from data qualify row_number() over (partition by k order by amount desc) < 6",
+            "select *, amount * 2 as twice from data where id <> 55",
             "select region, data.k, sum(amount) as amount from data left join shops using (shop) "
             "group by 1, k having count(*) > 1 order by amount desc, k limit 9",
+        ],
+        [
+            "select * from data qualify count(*) over (partition by shop) > 1",
+            "select k, string_agg(shop, '') as shops from data group by k order by k",
         ],
         ["select distinct shop, k // 2 as half from data order by all"],
         ["select k % 2 as odd, median(amount) as middle, count(*) as n from data group by all order by odd"],

@@ -5,6 +5,8 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
+from manual import blocks
 
 import rowgate
 from rowgate import spark as engine
@@ -122,3 +124,16 @@ def test_spark_reads_parquet_to_which_flags_were_appended(job, spark, monkeypatc
 def test_an_unknown_engine_is_an_error(job):
     job.pipeline("source: in.csv\nsteps: [{publish: out.csv}]")
     assert job.error(engine="flink") == "There is no engine `flink`. Choose duckdb or spark."
+
+
+def test_the_pages_examples(job, spark, capsys):
+    job.parquet("orders.parquet", "SELECT n AS id FROM range(3) AS t(n)")
+    job.file("orders.yaml", blocks("spark.md", "yaml")[0])
+    with pytest.raises(rowgate.PipelineError) as refusal:
+        rowgate.load("orders.yaml").run(engine="spark")
+    assert blocks("spark.md", "text")[0].strip() in str(refusal.value)
+
+    job.file("orders.yaml", "source: orders.parquet\nsteps: [{flag: {LAST: id = 2}}]")
+    spark.conf.unset("spark.rowgate.partitions")
+    exec(blocks("spark.md", "python")[0].replace("/data", str(job.folder)), {})
+    assert "[LAST]" in capsys.readouterr().out

@@ -143,10 +143,10 @@ def _is_alias(node: Tree, query: exp.Select) -> bool:
     """Where a name is both a column's and a result's: whether it means the result."""
     if not isinstance(node, exp.Column) or node.table or node.name.lower() not in map(str.lower, query.named_selects):
         return False
-    clause, in_aggregate = node, False
-    while clause.parent is not query and clause.parent:
-        clause, in_aggregate = clause.parent, in_aggregate or is_aggregate(clause.parent)  # type: ignore[assignment]
-    if in_aggregate or clause.arg_key in ("expressions", "group"):
+    clause: Tree = node
+    while clause.parent and clause.parent is not query and not is_aggregate(clause):
+        clause = clause.parent
+    if is_aggregate(clause) or clause.arg_key in ("expressions", "group"):
         return False
     is_key = any(key.name.lower() == node.name.lower() for key in query.args["group"].find_all(exp.Column))
     return not is_key or (clause.arg_key == "order" and isinstance(node.parent, exp.Ordered))
@@ -159,13 +159,13 @@ def _keys(query: exp.Select, rows: _Rows) -> list[str]:
     if group.find(exp.Rollup, exp.Cube, exp.GroupingSets):
         raise Undistributable(*_TANGLED)
     if group.args.get("all"):
-        keys = [
+        plain = [
             p
             for p in selected
             if p.find(exp.Column) and not p.find(exp.Window) and not any(map(is_aggregate, p.walk()))
         ]
         group.set("all", None)
-        group.set("expressions", [key.copy() for key in keys] or [exp.Tuple()])
+        group.set("expressions", [key.copy() for key in plain] or [exp.Tuple()])
     named, keys = dict(zip(map(str.lower, query.named_selects), selected, strict=True)), []
     for key in (
         part for one in group.expressions for part in (one.expressions if isinstance(one, exp.Tuple) else [one])

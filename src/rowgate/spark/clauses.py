@@ -7,10 +7,13 @@ from collections.abc import Iterator
 from sqlglot import exp
 
 from rowgate.engine.plan import ALL_ROWS
-from rowgate.expressions.parsing import Tree, is_aggregate, own_nodes, to_sql
+from rowgate.expressions.parsing import Tree, is_aggregate, name_of, own_nodes, to_sql
+from rowgate.sources.contract import ORDER, RAW
 
 ROW_CLAUSES = ("with_", "from_", "joins", "laterals", "where")
 """Those that make the rows which are then grouped."""
+_BY_ORDER = {"any_value", "arbitrary", "first", "last", "mode", "arg_max", "arg_min", "argmax", "argmin", "max_by"}
+_BY_ORDER |= {"min_by", "list", "array_agg", "json_group_array", "string_agg", "group_concat", "listagg"}
 
 
 def after_rows(query: exp.Select, *, into_aggregates: bool = True) -> Iterator[Tree]:
@@ -38,6 +41,20 @@ def keys_needed(query: exp.Select) -> tuple[str, ...]:
         return ()
     # A rule's `where` is a partition too, of only two parts.
     return tuple(key for key in keys[0] if all(key in others for others in keys) and not _is_a_test(key)) or ALL_ROWS
+
+
+def depends_on_order(tree: Tree) -> bool:
+    """Whether some aggregate, at any depth, goes by the order of its rows. A group's raw records are not worth it."""
+    return any(
+        name_of(node) in _BY_ORDER and not node.find(exp.Order) and RAW not in to_sql(node) for node in tree.walk()
+    )
+
+
+def only_restores_order(query: exp.Select) -> bool:
+    """Whether all that it asks for is the source's order, which partitions that follow one another can give."""
+    order, rest = query.args.get("order"), query.copy()
+    rest.set("order", None)
+    return bool(order) and to_sql(order).replace('"', "") == f"ORDER BY {ORDER}" and not keys_needed(rest)
 
 
 def _is_a_test(key: str) -> bool:

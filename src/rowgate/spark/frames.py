@@ -117,11 +117,7 @@ def _write(rows: Rows, with_raw: bool, flow: Flow, path: Path) -> Write:
 def _load(frame: Any, path: Path, rows: Rows) -> Any:
     """Spark reads the parts of a file in any order. It leaves out the sort wherever the order cannot matter."""
     loaded = frame.sparkSession.read.parquet(path.as_uri()).orderBy(ORDER).drop(ORDER)
-    given = {field.name: field.dataType for field in frame.schema}
+    given = {field.name: field.dataType for field in frame.schema.toNullable()}
     untouched = {column.name for column in rows.columns.values() if column.as_given} & given.keys()
     columns = {name: loaded[f"`{name.replace('`', '``')}`"] for name in loaded.columns}
-    return loaded.select([c.cast(_nullable(given[n])).alias(n) if n in untouched else c for n, c in columns.items()])
-
-
-def _nullable(kind: Any) -> Any:
-    return kind.toNullable() if hasattr(kind, "toNullable") else kind
+    return loaded.select([c.cast(given[n]).alias(n) if n in untouched else c for n, c in columns.items()])

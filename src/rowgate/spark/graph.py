@@ -7,10 +7,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rowgate.engine.connection import Engine, QueryError
 from rowgate.engine.plan import Stage
 from rowgate.engine.sql import quote
+from rowgate.sources.contract import ORDER
 
 Types = Mapping[str, str]
 
@@ -43,6 +45,8 @@ class Node(Struct, frozen=True):
     keys: tuple[str, ...] = ()
     alias: str = "data"
     """What the keys call the moved rows."""
+    is_in_order: bool = False
+    """Its partitions follow one another as the source's do."""
 
     @property
     def inputs(self) -> list[str]:
@@ -89,7 +93,8 @@ class Graph:
         site = sites.pop() if sites else ALONE if is_large else ANYWHERE
         level = max((node.level for node in inputs), default=0)
         is_summary |= all(node.is_summary for node in inputs if node.is_spread)
-        self.nodes[name] = Node(name, sql, site, level, is_summary, is_one_row)
+        is_in_order = all(node.is_in_order for node in inputs if node.is_spread)
+        self.nodes[name] = Node(name, sql, site, level, is_summary, is_one_row, is_in_order=is_in_order)
         return name
 
     def moved(self, name: str, move: Move, keys: Iterable[str] = (), alias: str = "data") -> str:
@@ -102,6 +107,15 @@ class Graph:
             self._moves[name, move, keys, alias] = new = self.new_name()
             self.nodes[new] = Node(new, name, site, node.level + 1, node.is_summary, False, move, keys, alias)
         return self._moves[name, move, keys, alias]
+
+    def in_order(self, name: str) -> str:
+        """The same rows, back in the source's order if a shuffle has mixed them."""
+        node = self.nodes[name]
+        if node.is_in_order or not node.is_spread or ORDER not in self.types(name):
+            return name
+        new = self.add(f"SELECT * FROM {self.moved(name, 'by_order')} ORDER BY {ORDER}")
+        self.nodes[new] = replace(self.nodes[new], is_in_order=True)
+        return new
 
     def origin_of(self, name: str) -> str:
         node = self.nodes[name]

@@ -63,7 +63,7 @@ def _join_parquet(parts: Sequence[Path], file: BinaryIO) -> None:
     file.write(MAGIC)
     for part, (footer, end) in zip(parts, footers, strict=True):
         if footer[_ROWS][1] and footer[_SCHEMA] != whole[_SCHEMA]:
-            raise RowgateError("The partitions stored a column in different ways.", "If it is a VARIANT, cast it to JSON.")
+            raise RowgateError("The partitions stored a column in different ways.", "Cast any VARIANT to JSON.")
         distance = file.tell() - len(MAGIC)
         with part.open("rb") as pages:
             pages.seek(len(MAGIC))

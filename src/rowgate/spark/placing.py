@@ -9,10 +9,9 @@ from sqlglot import exp
 from rowgate.engine.plan import ALL_ROWS, Stage
 from rowgate.engine.sql import quote
 from rowgate.expressions.parsing import Tree, is_aggregate, to_sql, tree_of
-from rowgate.sources.contract import ORDER
 from rowgate.spark import aggregates
-from rowgate.spark.clauses import is_grouped, keys_needed
-from rowgate.spark.graph import SOURCE, Graph, Undistributable, hash_of, stages_in
+from rowgate.spark.clauses import depends_on_order, is_grouped, keys_needed, only_restores_order
+from rowgate.spark.graph import Graph, Undistributable, hash_of, stages_in
 
 _SORTS = "sorts or limits all the rows", "Leave out ORDER BY and LIMIT, or `group` the rows first."
 _NUMBERS = (
@@ -35,15 +34,20 @@ def place_stage(graph: Graph, stage: Stage) -> None:
         place(graph, stage.sql, stage.name)
 
 
-def place(graph: Graph, sql: str, name: str | None = None) -> str:
-    """Adds the nodes that give the query's rows, and returns the last."""
+def place(graph: Graph, sql: str, name: str | None = None, *, any_order: bool = False) -> str:
+    """Adds the nodes that give the query's rows, and returns the last. Examples may be picked in `any_order`."""
     inputs = stages_in(sql)
     if not any(graph.nodes[one].is_spread for one in inputs):
         return graph.add(sql, name)
+    if not any_order and depends_on_order(tree_of(sql)):
+        for one in inputs:
+            sql = _reading(sql, one, graph.in_order(one))
     tree = tree_of(sql)
     before = to_sql(tree)
     _lift_definitions(graph, tree)
     main = _detach(graph, tree, tree)
+    if sum(graph.nodes[name].is_spread for name in Stage("", to_sql(tree)).inputs) > (main is not None):
+        raise Undistributable(*_PAIRS)
     if main is not None:
         assert isinstance(tree, exp.Select)
         if is_grouped(tree):
@@ -68,11 +72,7 @@ def place_output(graph: Graph, sql: str) -> str:
         return graph.add(sql)
     if len(inputs) > 1 or tree.find(exp.Window, exp.Limit, exp.Group) or any(map(is_aggregate, tree.walk())):
         return place_alone(graph, sql)
-    if graph.nodes[inputs[0]].site == SOURCE:
-        return graph.add(sql)
-    rows = graph.moved(inputs[0], "by_order")
-    rows = rows if tree.find(exp.Order) else graph.add(f"SELECT * FROM {rows} ORDER BY {ORDER}")
-    return graph.add(_reading(sql, inputs[0], rows))
+    return graph.add(_reading(sql, inputs[0], graph.in_order(inputs[0])))
 
 
 def _reading(sql: str, old: str, new: str) -> str:
@@ -139,6 +139,9 @@ def _drives(query: Tree, rows: Tree) -> bool:
 
 def _bring_together(graph: Graph, query: exp.Select, main: exp.Table) -> None:
     keys, alias = keys_needed(query), query.args["from_"].this.alias or "data"
+    if only_restores_order(query):
+        main.set("this", exp.to_identifier(graph.in_order(main.name)))
+        return
     if not keys:
         return
     is_renamed = bool(query.args["from_"].this.alias_column_names)

@@ -50,8 +50,6 @@ class SparkPlan(Plan):
         return measure
 
     def execute(self, engine: Engine, measures: Iterable[Measure], writes: Sequence[Write] = ()) -> dict[Measure, Any]:
-        if self._flow().mistakes:
-            raise PipelineError(self._flow().mistakes)
         self._place_stages()
         results = self._place_measures(list(measures), writes)
         outputs = {place_output(self._graph, write.sql): write for write in writes}
@@ -90,7 +88,7 @@ class SparkPlan(Plan):
                 if graph.nodes:
                     place_stage(graph, stage)
                 else:
-                    graph.nodes[stage.name] = Node(stage.name, stage.sql, SOURCE)
+                    graph.nodes[stage.name] = Node(stage.name, stage.sql, SOURCE, is_in_order=True)
             except Undistributable as refusal:
                 self._refuse(stage.name, refusal)
                 place_alone(graph, stage.sql, stage.name)
@@ -110,7 +108,7 @@ class SparkPlan(Plan):
         for (rows, _), sharing in scans.items():
             values = ", ".join(f"{measure.sql} AS __rg_measure{n}" for n, measure in enumerate(sharing))
             try:
-                name = place(graph, f"SELECT {values} FROM {rows}")
+                name = place(graph, f"SELECT {values} FROM {rows}", any_order=bool(sharing[0].among))
             except Undistributable as refusal:
                 self._refuse(sharing[0], refusal)
                 continue
@@ -145,7 +143,7 @@ class SparkPlan(Plan):
         passes, shuffled = schedule.passes(), dict[Site, Any]()
         for number, one in enumerate(passes):
             cluster.done = number / len(passes)
-            self._run(work, one, shuffled)
+            self._run_pass(work, one, shuffled)
             work.raise_any_failure()
         if joins := [(replace(write, then=None), work.files_of(name)) for name, write in outputs.items()]:
             cluster.context.parallelize(joins, len(joins)).map(_join).collect()
@@ -161,7 +159,7 @@ class SparkPlan(Plan):
         work.raise_any_failure()
         return slices.numbered(pieces, records)
 
-    def _run(self, work: Work, one: Pass, shuffled: dict[Site, Any]) -> None:
+    def _run_pass(self, work: Work, one: Pass, shuffled: dict[Site, Any]) -> None:
         context, count = self._cluster.context, 1 if one.site == ALONE else len(self._slices)
         work.senders.update(dict.fromkeys([*one.saves, *one.single_rows, *one.writes], count))
         if one.site in (SOURCE, ALONE):

@@ -72,7 +72,7 @@ class Cluster:
 
 
 def _start() -> Any:
-    """The program's own session if it has one. With nothing configured, a local one that only this machine can reach."""
+    """The program's own session if it has one. With nothing configured, a local one on the loopback address."""
     from py4j.protocol import Py4JError
     from pyspark import SparkContext
     from pyspark.errors import PySparkException

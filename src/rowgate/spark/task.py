@@ -74,6 +74,8 @@ class Work(Struct, frozen=True):
                 with Engine(timezone=self.timezone, scratch=Path(scratch), files=files, limits=limits) as engine:
                     yield engine
             except QueryError as error:
+                if error.kind is duckdb.IOException and (scratch in error.report or str(self.folder) in error.report):
+                    raise RowgateError("A worker cannot write its working files.", detail=error.cause) from None
                 with parcels.whole_or_absent(self.folder / "failure") as note:
                     note.write_bytes(msgspec.json.encode([error.kind.__name__, error.report]))
 
@@ -124,7 +126,8 @@ def prepare(engine: Engine, work: Work, one: Pass, piece: Slice | None) -> Plan:
         source = next(stage for stage in one.stages if work.scan.sql in stage.sql)
         sql = source.sql.replace(work.scan.sql, scan_sql(work.scan, piece, engine.scratch))
         plan.stages[source.name] = replace(source, sql=sql, rereadable=not work.scan.is_record)
-        if work.scan.is_record and len(one.shuffles) + len(one.saves) + bool(one.writes or one.single_rows) > 1:
+        statements = len(one.shuffles) + len(one.saves) + (len(one.writes) or bool(one.single_rows))
+        if work.scan.is_record and statements > 1:
             # Parsing text again for each statement would cost more than keeping it.
             later = " ".join([*outputs, *(query for query in queries if query is not source.sql)])
             columns = named_in(later, dict.fromkeys(engine.columns_of(sql), ""))
@@ -153,18 +156,19 @@ def _receive(engine: Engine, one: Pass, received: Iterable[Parcel]) -> None:
 def _write_and_sum_up(
     engine: Engine, work: Work, one: Pass, plan: Plan, partition: int, parts: dict[str, Path]
 ) -> None:
-    """In one statement, so from one scan."""
+    """The sums share a scan with the last output. Two outputs in one statement could wait on each other for memory."""
     if not one.writes and not one.single_rows:
         return
     if one.writes:
         # From its statistics the engine would declare a column free of nulls in one part and not in the next.
         engine.skip_optimizer("statistics_propagation")
-    copies = {
-        f"__rg_write{n}": part_statement(write, parts[name], is_first=not partition)
-        for n, (name, write) in enumerate(one.writes.items())
-    }
+    copies = [
+        {"__rg_write": part_statement(write, parts[name], is_first=not partition)} for name, write in one.writes.items()
+    ]
+    for copy in copies[:-1]:
+        engine.run(plan.query("SELECT 1", copy))
     rows = [f"(SELECT __rg_one FROM ({sql}) AS __rg_one)" for sql in one.single_rows.values()]
-    summed = engine.arrow(plan.query(f"SELECT {', '.join(rows) or 1}", copies))
+    summed = engine.arrow(plan.query(f"SELECT {', '.join(rows) or 1}", copies[-1] if copies else {}))
     for name, values in zip(one.single_rows, summed.columns, strict=False):
         parcels.save([pa.RecordBatch.from_struct_array(values.combine_chunks())], work.file(name, partition))
     for name, part in parts.items():
