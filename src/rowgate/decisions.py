@@ -131,6 +131,9 @@ def _require_paused(run: Run, gate: str | None) -> None:
         raise Refusal(f"Run {run.run} was superseded by run {run.superseded_by}.", "Look at that one instead.")
     if run.status != "paused":
         how = "ended in an error" if run.status == "error" else f"was already {run.status}"
-        raise Refusal(f"Run {run.run} {how}, so there is nothing to decide.")
+        raise Refusal(
+            f"Run {run.run} {how}, so there is nothing to decide.",
+            "`rowgate runs --status paused` lists those that wait.",
+        )
     if run.gate != gate:
         raise Refusal(f"Run {run.run} now waits at `{run.gate}`, not `{gate}`.", "Look at it again before deciding.")

@@ -31,6 +31,7 @@ from rowgate.judging import OneByOne, judge, raise_if_not_the_datas_fault
 from rowgate.kept import Kept
 from rowgate.kept.keeper import Keeper
 from rowgate.results import Result
+from rowgate.secrets import redact_checks
 from rowgate.shortcuts.rewrites import Rewrites
 from rowgate.sources.contract import Input, Needs, Reading
 from rowgate.spec.document import Document
@@ -280,6 +281,8 @@ class Evaluator:
             pipeline=self._document.spec.name.text, status="published", now=arguments.now, source=arguments.source.label
         )
         self.reached = judge(self.flow, measured, result, arguments.opened)
+        if arguments.vars:
+            redact_checks(self._document, arguments.vars, result.checks)
         metrics = self.flow.scope.memory.metrics(measured) if result.status == "published" else {}
         reviewer, is_written = self.flow.reviewer, not isinstance(measured, OneByOne)
         intake = reviewer.conclude(result, self.flow, is_written=is_written) if reviewer else None

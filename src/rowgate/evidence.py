@@ -95,7 +95,7 @@ def write_failures(ledger: Ledger, today: Document, run: Run, path: Path, *, exp
 
     A file that someone takes away is logged under `exported_by`.
     """
-    from rowgate import destinations, evaluation
+    from rowgate import appending, destinations, evaluation
     from rowgate.destinations.base import Target
     from rowgate.gates.fingerprints import Witness
     from rowgate.gates.holding import confirm_held, held_arguments, same_bytes
@@ -109,14 +109,18 @@ def write_failures(ledger: Ledger, today: Document, run: Run, path: Path, *, exp
     document, variables = pinned.document, pinned.vars_for_rules()
     with terminable(), tempfile.TemporaryDirectory(prefix="rowgate-") as folder:
         scratch, again = Path(folder), "Run the pipeline again, and ask for that run's failures."
+        changed = RowgateError(f"The input has changed since run {run.run}, whose rows were not kept.", again)
         if run.status == "paused":
             arguments = held_arguments(ledger.home, run, variables)
         elif run.inputs and run.inputs[0].location != "-":
             arguments = gather(document, pinned.location(run.inputs[0].location), variables, run.now, scratch)
             history = recall(ledger, document, run.pipeline, [], before=run.started_at)
-            review = run.review and filling.for_a_look(
-                ledger, run.series, run.pipeline, scratch, bool(run.review_scope)
-            )
+            review = None
+            if run.review and (run.review.corrected or run.review.released or run.review.dismissed):
+                review = filling.for_a_look(ledger, run.series, run.pipeline, scratch, bool(run.review_scope))
+            if run.taken:
+                planned = [pinned.destination(target) for target in run.targets]
+                arguments = appending.as_taken(ledger, document, run, arguments, planned, scratch)
             arguments = replace(arguments, history=history, opened=run.opened, review=review)
         else:
             raise RowgateError(f"The rows of run {run.run} were not kept, and cannot be read again.", again)
@@ -124,12 +128,17 @@ def write_failures(ledger: Ledger, today: Document, run: Run, path: Path, *, exp
         file = destinations.destination_for(Target("failures", spec, str(path), new_run_id(), scratch))
         try:
             file.open()
+            if not arguments.source.files:
+                raise changed
             with Witness(arguments) as witness:
-                evaluation.evaluate(document, arguments, scratch, failures=file)
+                verdict = evaluation.evaluate(document, arguments, scratch, failures=file).result
             if run.status == "paused":
                 confirm_held(run, witness.records(""))
             elif not same_bytes(witness.records(""), run.inputs):
-                raise RowgateError(f"The input has changed since run {run.run}, whose rows were not kept.", again)
+                raise changed
+            elif run.review and verdict.rows.flagged != run.rows.flagged:
+                cause = f"The decisions that run {run.run} took up have changed since, and its rows were not kept."
+                raise RowgateError(cause, "`rowgate review list --state all` shows the quarantined ones.")
             file.prepare()
             if ledger.writable and exported_by:
                 ledger.log(run.series, "export", exported_by, run=run.run, details={"failures": str(path)})

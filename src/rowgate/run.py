@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from rowgate import alerts, connectors, destinations, evaluation, sources
 from rowgate.destinations.base import Destination
-from rowgate.errors import PipelineError, RowgateError
+from rowgate.errors import NOWHERE, PipelineError, RowgateError
 from rowgate.evaluation import Arguments, EngineName, Evaluation, Watcher
 from rowgate.gates.attempt import Attempt
 from rowgate.gates.fingerprints import Witness, fingerprint, inputs_of
@@ -48,6 +48,7 @@ def run(
         ledger = ledger_of(document)
     with ledger, Attempt.first(ledger, document, actor).underway() as attempt:
         attempt.use_vars(settle_vars(document.spec.vars, vars))
+        attempt.run.given_source = source and redact(source)
         arguments = replace(gather(document, source, attempt.vars, now, attempt.scratch), engine=engine)
         planned = plan(document, arguments, attempt.run.run, attempt.scratch, source)
         arguments = replace(arguments, history=recall(ledger, document, attempt.run.pipeline, planned))
@@ -156,7 +157,9 @@ def gather(
     spec = document.spec
     try:
         if source is not None:
-            found = sources.locate(spec.source, source, Path.cwd(), scratch)
+            # What is wrong with it is not the fault of a line in the pipeline.
+            found = sources.locate(replace(spec.source, at=NOWHERE), source, Path.cwd(), scratch)
+            found = replace(found, options=replace(found.options, at=spec.source.at))
         elif spec.source.location:
             found = sources.locate(spec.source, expand(spec.source.location, variables), document.folder, scratch)
         else:

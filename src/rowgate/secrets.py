@@ -9,6 +9,7 @@ from collections.abc import Mapping
 import ruamel.yaml
 
 from rowgate.errors import RowgateError
+from rowgate.results import CheckResult
 from rowgate.spec.document import Document
 from rowgate.spec.values import Scalar, Template
 from rowgate.spec.variables import PLACEHOLDER
@@ -85,8 +86,24 @@ def redact_vars(document: Document, variables: Mapping[str, Scalar]) -> dict[str
     }
 
 
+def redact_checks(document: Document, variables: Mapping[str, Scalar], checks: list[CheckResult]) -> None:
+    """A check that compares with a secret var would record it as its threshold."""
+    for name in (name for name, shown in redact_vars(document, variables).items() if shown == MASK):
+        secret = str(variables[name])
+        for check in (check for check in checks if _reads(check.expression, name)):
+            check.message = check.message.replace(secret, MASK)
+            check.observed, check.expected = (
+                MASK if secret in str(value) else value for value in (check.observed, check.expected)
+            )
+            check.limits = None
+
+
 def in_expressions(document: Document, var: str) -> bool:
-    return any(re.search(rf"\${re.escape(var)}\b", expression.text) for expression in document.expressions)
+    return any(_reads(expression.text, var) for expression in document.expressions)
+
+
+def _reads(expression: str, var: str) -> bool:
+    return bool(re.search(rf"\${re.escape(var)}\b", expression))
 
 
 def redact_pipeline(document: Document) -> str:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from rowgate.appending.intake import Intake, is_lines
+from rowgate.appending.intake import Intake, is_lines, key_of
 from rowgate.appending.memory import Memory
 from rowgate.appending.records import Records
 from rowgate.destinations.base import Destination
@@ -84,6 +86,25 @@ def remember(attempt: Attempt, arguments: Arguments, verdict: Evaluation, *, res
             memory.keep(verdict.learned, run.definition)
 
     attempt.with_decision.append(record)
+
+
+def as_taken(
+    ledger: Ledger, document: Document, run: Run, arguments: Arguments, planned: Sequence[Destination], scratch: Path
+) -> Arguments:
+    """The records that a published run took, though its source may have gained more since."""
+    found = {key_of(ledger.home, file, scratch): file for file in arguments.source.files}
+    files = []
+    for number, taken in enumerate(run.taken):
+        if file := found.get(taken.key):
+            if file.path.stat().st_size > taken.size:
+                head = scratch / f"head-{number}-{file.path.name}"
+                shutil.copyfile(file.path, head)
+                os.truncate(head, taken.size)
+                file = replace(file, path=head)
+            files.append(replace(file, skip=taken.skip))
+    memory = Memory(ledger, run.pipeline, run.targets, dry=True)
+    kept = memory.recall(document.spec, planned, run.definition, is_batch=run.batch is not None)
+    return replace(arguments, source=replace(arguments.source, files=tuple(files)), kept=kept)
 
 
 def rehearse(

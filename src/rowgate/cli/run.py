@@ -11,7 +11,6 @@ import rowgate
 from rowgate.cli import options, summary
 from rowgate.cli.progress import progress_bar
 from rowgate.errors import PipelineError
-from rowgate.secrets import redact
 
 if TYPE_CHECKING:
     from rowgate.evaluation import EngineName
@@ -47,7 +46,5 @@ def run(
         raise
     with progress_bar(loaded.document.spec.name.text) as watch:
         result = loaded.run(source=source, vars=variables, now=now, dry_run=dry_run, watch=watch, engine=engine)
-    again = [word for name, value in variables.items() for word in ("--var", redact(f"{name}={value}"))]
-    again += ["--engine", engine] if engine == "spark" else []
-    summary.report(result, pipeline, as_json, again + (["--source", redact(source)] if source else []))
+    summary.report(result, pipeline, as_json, ["--engine", engine] if engine == "spark" else [])
     summary.exit_if_paused(result)

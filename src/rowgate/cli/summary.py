@@ -9,6 +9,7 @@ import click
 
 from rowgate.cli import SAID_NO
 from rowgate.cli.terminal import Terminal
+from rowgate.ledger.records import Run
 from rowgate.results import CheckResult, Example, Result, StageTotals, Value, to_json
 from rowgate.steps.figures import counted, spoken
 
@@ -19,7 +20,7 @@ _QUIET_FLAGS = 12
 
 
 def report(result: Result, pipeline: str, as_json: bool, again: Sequence[str] = ()) -> None:
-    """`again` is the options that would repeat the run. If the rows went to standard output, this goes beside it."""
+    """`again` is more options that the run had. If the rows went to standard output, this goes beside them."""
     aside = any(output.to == "-" for output in result.outputs) and not result.dry_run
     if as_json:
         click.echo(to_json(result), err=aside)
@@ -28,7 +29,7 @@ def report(result: Result, pipeline: str, as_json: bool, again: Sequence[str] = 
     _headline(terminal, result)
     for section in (_steps, _flags, _totals, _checks, _examples, _outputs):
         section(terminal, result)
-    _next(terminal, result, shlex.quote(pipeline), "".join(f" {shlex.quote(word)}" for word in again))
+    _next(terminal, result, shlex.quote(pipeline), again)
 
 
 def exit_if_paused(result: Result) -> None:
@@ -58,7 +59,7 @@ def _headline(terminal: Terminal, result: Result) -> None:
 
 def _steps(terminal: Terminal, result: Result) -> None:
     """Shown only if there is more to tell than that every row went through."""
-    if all(
+    if all(step.rows_in is None for step in result.steps[1:]) or all(
         step.rows_in == step.rows_out and step.kind in ("source", "flag", "check", "publish") for step in result.steps
     ):
         return
@@ -99,8 +100,12 @@ def _totals(terminal: Terminal, result: Result) -> None:
     if controls := result.totals[0].controls:
         lines.append(_side_by_side("control", [(spoken(controls[n]) if n in controls else "", "") for n in names]))
     reasons = []
+    approved = {check.step for check in result.checks if check.status == "bypassed"}
     for stage in result.totals:
-        lines.append(_side_by_side(stage.stage, [(_amount(stage.values[n]), _tick(terminal, stage, n)) for n in names]))
+        mark = _MARKS["bypassed" if stage.stage in approved else "failed"]
+        lines.append(
+            _side_by_side(stage.stage, [(_amount(stage.values[n]), _tick(terminal, stage, n, mark)) for n in names])
+        )
         reasons += [
             f"* {name}, {stage.stage}: {reason}" for name, reason in stage.reasons.items() if name in stage.differences
         ]
@@ -117,7 +122,7 @@ def _amount(value: Value) -> str:
     return "-" if value is None else spoken(value)
 
 
-def _tick(terminal: Terminal, stage: StageTotals, name: str) -> str:
+def _tick(terminal: Terminal, stage: StageTotals, name: str, mark: tuple[str, str]) -> str:
     if name not in stage.differences:
         is_tied = name in stage.controls or (stage.stage != "source" and stage.values[name] is not None)
         return terminal.style("✓", "green") if is_tied else ""
@@ -125,7 +130,7 @@ def _tick(terminal: Terminal, stage: StageTotals, name: str) -> str:
     words = [("+" if amount > 0 else "") + spoken(amount)] if amount else []
     words += [f"in {counted(keys, 'key')}"] if keys else []
     text = " ".join(words) or "changed"
-    return terminal.style(f"* {text}", "dim") if name in stage.reasons else terminal.style(f"✗ {text}", "red")
+    return terminal.style(f"* {text}", "dim") if name in stage.reasons else terminal.style(f"{mark[0]} {text}", mark[1])
 
 
 def _checks(terminal: Terminal, result: Result) -> None:
@@ -178,7 +183,21 @@ def _outputs(terminal: Terminal, result: Result) -> None:
         terminal.table([[output.to, counted(output.rows, "row")] for output in result.outputs], right={1})
 
 
-def _next(terminal: Terminal, result: Result, pipeline: str, again: str) -> None:
+def _was_piped(result: Result) -> bool:
+    """Its rows came from standard input, a stream or the review queue, and cannot be read a second time."""
+    return isinstance(result, Run) and bool(result.inputs) and result.inputs[0].location == "-"
+
+
+def _running_again(run: Result, pipeline: str, more: Sequence[str]) -> list[list[str]]:
+    """Only a run with the same source and vars supersedes this one. None does for a batch or a late merge."""
+    if not isinstance(run, Run) or run.batch is not None or (_was_piped(run) and run.merges and not run.given_source):
+        return []
+    words = [word for name in run.given_vars for word in ("--var", f"{name}={run.vars[name]}")]
+    words += [*more, *(["--source", run.given_source] if run.given_source else [])]
+    return [["Fix the data, then", f"rowgate run {pipeline} {shlex.join(words)}".rstrip()]]
+
+
+def _next(terminal: Terminal, result: Result, pipeline: str, again: Sequence[str]) -> None:
     advice = []
     failures = f"rowgate show {pipeline} {result.run} --failures failures.csv"
     if result.dry_run:
@@ -186,11 +205,11 @@ def _next(terminal: Terminal, result: Result, pipeline: str, again: str) -> None
     elif result.status == "paused":
         advice = [
             ["See what failed", failures],
-            ["Fix the data, then", f"rowgate run {pipeline}{again}"],
+            *_running_again(result, pipeline, again),
             ["Or let it through", f'rowgate approve {pipeline} {result.run} --reason "..."'],
             ["Or end it", f'rowgate reject {pipeline} {result.run} --reason "..."'],
         ]
-    elif result.status == "published" and (result.rows.flagged or result.examples):
+    elif result.status == "published" and (result.rows.flagged or result.examples) and not _was_piped(result):
         advice = [["See every flagged row", failures]]
     if result.review and result.review.waiting and result.status in ("published", "paused"):
         advice.insert(

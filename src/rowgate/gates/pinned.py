@@ -20,7 +20,13 @@ from rowgate.spec.variables import expand, settle_vars
 
 def target_records(home: Home, planned: list[Destination]) -> list[TargetRecord]:
     return [
-        TargetRecord(one.target.step, home.portable(redact(one.target.location)), one.target.spec.table, one.appends)
+        TargetRecord(
+            one.target.step,
+            home.portable(redact(one.target.location)),
+            one.target.spec.table,
+            one.appends,
+            redact(one.target.written),
+        )
         for one in planned
     ]
 
@@ -63,4 +69,6 @@ class Pinned:
     def destination(self, target: TargetRecord) -> Destination:
         spec, scratch = self.document.spec.destinations[target.step], self.home.work / self.run.run
         location, zone = self.location(target.location), self.document.spec.timezone.text
-        return destinations.destination_for(Target(target.step, spec, location, self.run.run, scratch, zone))
+        return destinations.destination_for(
+            Target(target.step, spec, location, self.run.run, scratch, zone, target.written)
+        )

@@ -33,6 +33,8 @@ class TargetRecord(Struct, frozen=True):
     location: str
     table: str | None = None
     appends: bool = False
+    written: str = ""
+    """As the pipeline has it, with its vars filled in."""
 
     @property
     def is_pipe(self) -> bool:
@@ -89,6 +91,8 @@ class Run(Result, kw_only=True):
     vars: dict[str, Value] = {}
     given_vars: list[str] = []
     """Those that did not take their default."""
+    given_source: str | None = None
+    """What was read in place of the pipeline's own source."""
     inputs: list[InputRecord] = []
     targets: list[TargetRecord] = []
     slot: str | None = None

@@ -59,9 +59,8 @@ class Merger(Struct, frozen=True):
             errors[0].fix += f" {counted(len(runs), 'other merge')} went ahead." if runs else ""
             raise errors[0]
         if not runs:
-            notes.append(
-                "Nothing was merged, so this is the latest run." if notes else "No decision waits for a merge."
-            )
+            notes += [] if notes else ["No decision waits for a merge."]
+            notes.append("Nothing was merged, so this is the latest run.")
         result = next((run for run in runs if run.status == "paused"), runs[-1] if runs else latest)
         notes += [f"Run {run.run} merged other rows, and is {run.status}." for run in runs if run is not result]
         return replace(result, notes=[*notes, *result.notes])
@@ -145,6 +144,7 @@ class Merger(Struct, frozen=True):
             earlier.slot,
             list(dict.fromkeys([*earlier.merges[:1], *earlier.merges[-20:], earlier.run])),
         )
+        run.given_source = earlier.given_source
         planned = running.plan(self.document, arguments, run.run, attempt.scratch, source)
         if any(destination.appends for destination in planned) != any(target.appends for target in earlier.targets):
             raise Refusal(f"The pipeline no longer writes in the way that run {earlier.run} did.", _RUN_AGAIN)

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from rowgate.destinations.base import Destination
+from rowgate.engine.sql import literal
+from rowgate.expressions.grading import RAW_RECORD
 from rowgate.results import Result
 from rowgate.sources.contract import ORDER
+from rowgate.steps import masking
 from rowgate.steps.flow import Flow
 
 
@@ -14,7 +17,11 @@ def write(flow: Flow, reached: Collection[str], result: Result, destination: Des
     failed = {check.name for check in result.checks if check.status in ("failed", "bypassed")}
     listed = [one for one in flow.failures if one.step in reached and (one.check is None or one.check in failed)]
     parts = [f"SELECT NULL::INTEGER AS __rg_part, NULL::BIGINT AS {ORDER}, NULL::VARCHAR AS failed_rule WHERE false"]
-    parts += [f"SELECT {number} AS __rg_part, * FROM ({failure.sql})" for number, failure in enumerate(listed)]
+    raw = set() if masking.is_raw_public(flow) else {RAW_RECORD}
+    for number, failure in enumerate(listed):
+        hidden = ", ".join(map(literal, masking.masked_after(flow, failure.step) | raw))
+        shown = f"COLUMNS(lambda name: lower(name) NOT IN ({hidden}))" if hidden else "*"
+        parts.append(f"SELECT {number} AS __rg_part, {shown} FROM ({failure.sql})")
     sql = (
         f"SELECT * EXCLUDE (__rg_part, {ORDER}) FROM ({' UNION ALL BY NAME '.join(parts)}) ORDER BY __rg_part, {ORDER}"
     )

@@ -9,8 +9,10 @@ from msgspec import Struct
 from rowgate.engine.plan import Measured
 from rowgate.engine.rows import Rows
 from rowgate.engine.sql import any_true, literal, quote
+from rowgate.expressions.grading import RAW_RECORD
 from rowgate.results import Example, Result
-from rowgate.sources.contract import FILE, ORDER, ROW
+from rowgate.sources.contract import FILE, ORDER, RAW, ROW
+from rowgate.steps import masking
 from rowgate.steps.flow import Failure, Flow
 
 _KEPT = 3
@@ -44,13 +46,19 @@ def watch(flow: Flow, rows: Rows, offences: Sequence[Offence], among: str | None
         flow.failures.append(Failure(flow.step, f"SELECT {columns} FROM {rows.stage} WHERE {any_of(offences)}"))
     if not flow.wants_examples:
         return
-    among = among or any_of(offences)
+    among, step = among or any_of(offences), flow.step
     samples = [flow.plan.measure(rows.stage, _sample(offence, rows, flow), among) for offence in offences]
 
     def conclude(measured: Measured, result: Result) -> None:
         for offence, sample in zip(offences, samples, strict=True):
             for _, file, row, *cells in (found for found in measured.get(sample) or [] if found[0]):
                 values = {label: cell and cell[:_WIDTH] for label, cell in zip(offence.shown, cells, strict=True)}
+                hidden, is_raw_public = masking.masked_after(flow, step), masking.is_raw_public(flow)
+                values = {
+                    label: value
+                    for label, value in values.items()
+                    if (is_raw_public if offence.shown[label] == RAW else label.lower() not in hidden)
+                }
                 result.examples.setdefault(offence.name, []).append(Example(values, file, row and int(row)))
 
     flow.report(conclude)
@@ -70,4 +78,5 @@ def _sample(offence: Offence, rows: Rows, flow: Flow) -> str:
 
 def failure_columns(rows: Rows, failed: str) -> str:
     origin = [f"{FILE} AS failed_file", f"{ROW} AS failed_row", ORDER] if rows.are_records else []
-    return ", ".join([f"{failed} AS failed_rule", *origin, *map(quote, rows.names)])
+    raw = [f"{RAW} AS {RAW_RECORD}"] if rows.are_records and rows.has_raw and RAW_RECORD not in rows.columns else []
+    return ", ".join([f"{failed} AS failed_rule", *origin, *map(quote, rows.names), *raw])

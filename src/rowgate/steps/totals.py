@@ -61,6 +61,8 @@ class Totals:
                 failed = _differs(name, tie, stage.controls[name], stage, measured) or unread
                 message = _in_words(name, stage, stage.controls[name], "the control is")
                 message += f" {counted(unread, 'row')} could not be read." if unread else ""
+                if stage.controls[name] is None:
+                    message += " The control must give one number, and gave none, several or an empty one."
                 judged = stage
                 if unread and name in reviewed and not measured[reviewed[name][1]]:
                     judged = _stage("source", {name: reviewed[name][0]}, measured)
@@ -113,6 +115,10 @@ class Totals:
                     stage.reasons[name] = "The quarantined rows were dismissed in review."
                 elif changed:
                     message = _in_words(name, stage, earlier[name], "before the step it was")
+                    if not totals[name]:
+                        message += " The step removes a column that it needs, or changes its type."
+                    elif _unread(totals[name], measured) != _unread(before[name], measured):
+                        message += " Rows that could not be read have come or gone, and their share is unknown."
                     message += " It ties once the rows are reviewed and merged." * (step.kind == "quarantine")
                     message += f" If the step is meant to change it, name `{name}` in its `changes_totals`."
                     result.checks.append(self._check(name, stage, earlier[name], message, failed=True))
@@ -189,7 +195,8 @@ def _differs(name: str, tie: tying.Tie, expected: Value, stage: StageTotals, mea
     else:
         differs = not tie.holds(value, expected)
     if differs:
-        stage.differences[name] = None if expected is None and value is None else tying.difference(value, expected)
+        is_unknown = expected is None and (value is None or tie.is_control)
+        stage.differences[name] = None if is_unknown else tying.difference(value, expected)
     return bool(differs)
 
 
