@@ -80,6 +80,25 @@ def test_every_shortcut_gives_the_answers_of_the_plain_way(job, taken):
     assert len(taken) == len(rewrites.RULES)
 
 
+@pytest.mark.parametrize("key", ["id", "code"])
+def test_a_lookup_in_a_short_table_gives_what_the_join_does(job, taken, monkeypatch, key):
+    write(job.folder, [(2, "it's"), (None, "x"), (7, None), (1, "é")], [], group_size=50)
+    values = (
+        "(1, 'é', 0.1::DOUBLE / 3, DATE '2026-03-01', 'a''b'), (2, 'it''s', NULL, NULL, ''), (NULL, NULL, 1, NULL, 'z')"
+    )
+    job.parquet("known.parquet", f"FROM (VALUES {values}) AS t(id, code, rate, day, note)")
+    steps = [{"lookup": {"table": "known", "match": key, "take": ["rate", "day", "note"]}}]
+    quick = outcome(job.folder, steps)
+    monkeypatch.setattr(Evaluator, "takes_shortcuts", False)
+    assert quick == outcome(job.folder, steps)
+    assert [(row["rate"], row["note"]) for row in quick[-1][:4]] == [
+        (None, ""),
+        (None, None),
+        (None, None),
+        (0.1 / 3, "a'b"),
+    ]
+
+
 def test_a_flagged_copy_begins_with_the_sources_own_bytes_and_reads_in_other_engines(job):
     import polars as pl
 

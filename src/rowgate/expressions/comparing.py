@@ -68,6 +68,13 @@ def keys_match(ours: str, our_type: Type, theirs: str, their_type: Type) -> tupl
     return spelling.format(ours), spelling.format(theirs)
 
 
+def keys_to_look_up(ours: str, our_type: Type, theirs: str, their_type: Type) -> tuple[str, str]:
+    """As `keys_match`, and an accent matches whether or not it is composed with its letter."""
+    if our_type.id == their_type.id == "varchar":
+        return f"nfc_normalize({ours})", f"nfc_normalize({theirs})"
+    return keys_match(ours, our_type, theirs, their_type)
+
+
 def _clash(one: Type | None, other: Type | None) -> bool:
     if one is None or other is None or "null" in (one.id, other.id):
         return False
@@ -174,8 +181,8 @@ def _in_subquery(node: exp.In, type_of: TypeOf) -> Tree | None:
         return None
     value, keys, key = node.this, node.args["query"], "__rg_key"
     ours, theirs = type_of(value), type_of(keys)
-    if ours is not None and theirs is not None and _clash(ours, theirs):
-        spelled, key = keys_match(":value", ours, key, theirs)
+    if ours is not None and theirs is not None:
+        spelled, key = keys_to_look_up(":value", ours, key, theirs)
         value = fill(spelled, value=value)
     known = "FROM (SELECT * FROM :keys) AS __rg_keys(__rg_key) WHERE __rg_key IS NOT NULL"
     if node.find_ancestor(exp.Lambda):  # A lambda cannot hold a subquery, but it can look in a list made outside.

@@ -15,6 +15,8 @@ def all_flags(rows: Rows) -> list[Flag]:
 
 
 def is_flagged(rows: Rows) -> str:
+    if rows.any_flag:
+        return quote(rows.any_flag)
     inherited = [f"len({quote(rows.inherited)}) > 0"] if rows.inherited else []
     return any_true([*inherited, *(flag.raised for flag in all_flags(rows))])
 
@@ -31,9 +33,9 @@ def flag_names(rows: Rows) -> str:
     return f"list_concat({quote(rows.inherited)}, {own})" if rows.inherited else own
 
 
-def graded(rows: Rows, grades: Grades, flagged: str | None = None) -> dict[str, str]:
-    """SQL for each of the three columns. `flagged` names a column that already holds `is_flagged`."""
-    flagged = flagged or is_flagged(rows)
+def graded(rows: Rows, grades: Grades) -> dict[str, str]:
+    """SQL for each of the three columns."""
+    flagged = is_flagged(rows)
     clean, warning, review = map(literal, grades.labels)
     errors = [flag.raised for flag in rows.flags if flag.is_error]
     errors += [quote(rows.inherited_error)] if rows.inherited_error else []

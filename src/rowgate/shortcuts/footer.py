@@ -42,7 +42,7 @@ def footer_bytes(footer: Fields) -> bytes:
 
 def items(fields: Fields, number: int) -> list[Any]:
     """The list in a field, to read or change in place; empty if the field is absent."""
-    return fields[number][1][1] if number in fields else []  # type: ignore[no-any-return]
+    return fields[number][1][1] if number in fields else []
 
 
 def _read(protocol: Any, kind: int) -> Any:

@@ -7,8 +7,9 @@ from rowgate.engine.rows import Column, Rows
 from rowgate.engine.sql import quote
 from rowgate.errors import DataError, Mistake, suggest
 from rowgate.expressions import naming
-from rowgate.expressions.comparing import keys_match
+from rowgate.expressions.comparing import keys_to_look_up
 from rowgate.results import Result
+from rowgate.shortcuts import lookups
 from rowgate.spec.steps import Lookup, LookupStep
 from rowgate.spec.values import Name
 from rowgate.steps.derive import refuse_our_names
@@ -31,7 +32,7 @@ def plan_lookup(step: LookupStep, rows: Rows, flow: Flow) -> Rows:
             fix = f"Give it another name: `take: {{new_{name}: {theirs}}}`."
             raise Mistake(f"The rows already have a column `{name}`.", fix, theirs.at)
 
-    pairs = [keys_match(f"data.{quote(a.name)}", a.type, quote(b.name), b.type) for a, b in keys]
+    pairs = [keys_to_look_up(f"data.{quote(a.name)}", a.type, quote(b.name), b.type) for a, b in keys]
     their_keys = ", ".join(f"{theirs} AS __rg_key{n}" for n, (_, theirs) in enumerate(pairs))
     values = ", ".join(f"{quote(column.name)} AS {quote(name)}" for name, column in taken.items())
     complete = " AND ".join(f"{theirs} IS NOT NULL" for _, theirs in pairs)
@@ -39,15 +40,20 @@ def plan_lookup(step: LookupStep, rows: Rows, flow: Flow) -> Rows:
     if _has_conflicts(step, distinct, [column for _, column in keys], flow):
         distinct += " LIMIT 0"  # Earlier gates are still judged, and the join must not multiply the rows meanwhile.
 
+    marks = tuple(mark for ours, _ in keys for mark in ours.unreadable)
+    columns = rows.columns | {name.lower(): Column(name, column.type, marks) for name, column in taken.items()}
+    if flow.scope.rewrites and len(pairs) == 1:
+        key = flow.scope.hidden("key")
+        if cases := lookups.as_cases(flow.engine, key, distinct):
+            return rows.adding(flow.plan, {key: pairs[0][0]}).adding(flow.plan, cases).but(columns=columns)
+
     matching = " AND ".join(f"{ours} = other.__rg_key{n}" for n, (ours, _) in enumerate(pairs))
     selected = ", ".join(f"other.{quote(name)}" for name in taken)
     stage = flow.plan.stage(
         f"SELECT data.*, {selected} FROM {rows.stage} AS data LEFT JOIN ({distinct}) AS other ON {matching}",
         extends=rows.stage,
     )
-    marks = tuple(mark for ours, _ in keys for mark in ours.unreadable)
-    added = {name.lower(): Column(name, column.type, marks) for name, column in taken.items()}
-    return rows.but(stage=stage, columns=rows.columns | added, in_order=False)
+    return rows.but(stage=stage, columns=columns, in_order=False)
 
 
 def _theirs(lookup: Lookup, table: Rows, name: Name) -> Column:
