@@ -1,10 +1,13 @@
 """Features as users meet them: two or three at a time."""
 
 import csv
+from datetime import date
 
+import openpyxl
 import pytest
 
 import rowgate
+from rowgate import alerts
 
 ROWS = "id,shop,qty\n1,north,5\n2,south,-1\n"
 FLAG = "  - flag: {NEGATIVE: qty < 0}\n"
@@ -133,3 +136,62 @@ def test_a_total_that_changes_by_no_amount_says_why(job, step, cause):
     paused = loaded.run()
     assert cause in paused.checks[0].message
     assert "✗" not in job.cli("approve", "p.yaml", paused.run, "--reason", "Meant").output
+
+
+@pytest.mark.parametrize("decision", ["approve", "reject"])
+def test_a_decision_needs_the_id_of_a_run(job, decision):
+    job.file("in.csv", ROWS)
+    loaded = pipeline(job, GATE)
+    paused = loaded.run()
+    assert "needs the run's id" in job.cli(decision, "p.yaml", "", "--reason", "Fine", exit=2).output
+    for run in (None, paused):
+        with pytest.raises(rowgate.RowgateError, match=r"result\.run"):
+            getattr(loaded, decision)(run, "Fine")
+    assert loaded.show().status == "paused"
+
+
+def test_python_takes_a_date_as_now_and_refuses_an_unknown_status(job):
+    job.file("in.csv", ROWS)
+    loaded = pipeline(job, GATE)
+    assert loaded.run(now=date(2026, 3, 9)).now.isoformat() == "2026-03-09T00:00:00+00:00"
+    with pytest.raises(rowgate.RowgateError, match="paused"):
+        loaded.runs(status="pause")
+
+
+def test_an_approval_says_that_it_left_out_later_corrections(job):
+    job.file("in.csv", ROWS)
+    loaded = pipeline(job, f"{FLAG}  - quarantine: held.csv\n{GATE}  - publish: out.parquet\n")
+    paused = loaded.run()
+    loaded.review.fix(None, {"qty": "1"}, "Sign", flag="NEGATIVE")
+    assert "review merge" in loaded.approve(paused.run, "Short").notes[0]
+    assert job.column("qty") == [5]
+
+
+def test_a_total_that_dismissed_rows_explain_is_no_failure(job):
+    job.file("in.csv", ROWS)
+    loaded = pipeline(job, FLAG + "  - quarantine: held.csv\n", "totals:\n  pieces: {of: sum(qty), by: [shop]}\n")
+    loaded.run()
+    assert [row["failed_rule"] for row in failures(job)] == ["NEGATIVE", "pieces after quarantine"]
+    loaded.review.dismiss(None, "Till test", flag="NEGATIVE")
+    loaded.review.merge()
+    assert [row["failed_rule"] for row in failures(job)] == ["NEGATIVE"]
+    assert "folder" not in job.cli("show", "p.yaml", "--failures", "failures/", exit=2).output
+
+
+def test_an_alert_gives_numbers_and_times_but_no_text_from_a_row(job):
+    job.file("in.csv", "email,day\nann@example.com,2026-03-09\n")
+    checks = "{a: max(email) = 'x', b: max(day) > date '2027-01-01', c: count(*) > 1234}"
+    paused = pipeline(job, f"  - check: {checks}\n").run()
+    told = " ".join(alerts.describe(paused, paused.checks)[1])
+    assert "ann@" not in told and "2026-03-09" in told and "1,234" in told
+    assert paused.checks[0].observed == "ann@example.com"
+
+
+def test_a_formula_that_was_never_worked_out_is_not_an_empty_cell(job):
+    book = openpyxl.Workbook()
+    for row in [("id", "qty"), (1, 5), (2, "=IF(B2<9,B2*2,0)"), (3, 7)]:
+        book.active.append(row)
+    book.save("in.xlsx")
+    job.pipeline(f"source: in.xlsx\nsteps:\n{FLAG}  - publish: out.parquet\n")
+    job.run()
+    assert job.flags() == [[], ["QTY_TYPE"], []] and "=IF(B2<9,B2*2,0)" in job.column("raw_record")[1]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import threading
 import time
@@ -31,6 +32,7 @@ CHECKS_LISTED = 20
 ALERTS_AT_ONCE = 50
 GROUP_SECONDS = 900
 """A stream sends each recipient one alert of a kind in this time."""
+_TIME = re.compile(r"\d{4}-\d\d-\d\d[-+:. \d]*|(-?\d+ (year|month|day)s? ?)*(-?\d+:\d\d:[.\d]+)?")
 
 
 class Alert(Struct, frozen=True):
@@ -212,10 +214,18 @@ def describe(result: Result, failed: list[CheckResult]) -> tuple[str, list[str]]
     outcomes = {"paused": f"paused at {result.gate}", "error": "failed"}
     lines = [result.error] if result.error else []
     for check in failed[:CHECKS_LISTED]:
-        lines.append(f"- {check.name}: {check.message}" + (f" (why: {check.why})" if check.why else ""))
+        lines.append(f"- {check.name}: {_without_cells(check)}" + (f" (why: {check.why})" if check.why else ""))
     if len(failed) > CHECKS_LISTED:
         lines.append(f"- and {len(failed) - CHECKS_LISTED} more")
     return outcomes.get(result.status, "published with failed checks"), lines
+
+
+def _without_cells(check: CheckResult) -> str:
+    """`max(email)` is some row's value, and the ledger may have it. Numbers and times are what people act on."""
+    texts = [value for value in (check.observed, check.expected) if isinstance(value, str)]
+    if any(value not in check.expression and not _TIME.fullmatch(value) for value in texts):
+        return f"{check.expression} does not hold."
+    return check.message
 
 
 def _compose(document: Document, run: Run, failed: list[CheckResult]) -> tuple[str, str]:

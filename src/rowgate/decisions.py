@@ -42,7 +42,7 @@ def approve(
     `actor` is a signed-in user, and `gate` the one that they were shown. `vars` gives secret vars again.
     """
     with ledger_of(today, create=False) as ledger:
-        paused = ledger.run_of(today, run_id)
+        paused = _named(ledger, today, run_id)
         decision = Decision("approved", paused.gate or "", actor or account(), datetime.now(UTC), stated(reason))
         text = ledger.definition(paused.definition)
         pinned = Pinned(ledger.home, paused, text, today, vars)
@@ -66,13 +66,15 @@ def approve(
                 if not attempt.decided:
                     allow(resumed)  # If so, that is why its data vanished.
                 raise
+        if _has_unmerged(ledger, attempt.run):
+            attempt.run.notes.append("Decisions made in review since the pause wait for `rowgate review merge`.")
         return attempt.run
 
 
 def reject(today: Document, run_id: str, reason: str, *, actor: str | None = None) -> Run:
     """Ends a paused run, or gives up on one that a destination keeps refusing, and removes its data."""
     with ledger_of(today, create=False) as ledger:
-        ledger.run_of(today, run_id)
+        _named(ledger, today, run_id)
         with ledger.home.locked():
             with ledger.transaction():
                 run = ledger.run_of(today, run_id)
@@ -112,18 +114,37 @@ def objection_to(ledger: Ledger, spec: PipelineSpec, run: Run, actor: str) -> Re
             return Refusal(f"`{actor}` {part}, so someone else must approve it.", ask)
     for target in run.targets:
         if later := delivery.later_writer(ledger, run, target):
-            cause = f"Approving would overwrite {target.location}, which the later run {later} published."
+            cause = (
+                f"Approving would overwrite {target.written or target.location}, which the later run {later} published."
+            )
             return Refusal(cause, "Reject this run, and run the pipeline again if its rows are still wanted.")
     return None
 
 
 def stated(reason: str) -> str:
     """A person's reason, fit for the ledger."""
-    if not reason.strip():
+    if not (reason or "").strip():
         raise RowgateError("The reason is empty.", "Say why, for whoever audits this later.")
     if len(reason) > LONGEST_REASON:
         raise RowgateError(f"The reason is over {LONGEST_REASON:,} characters.", "Shorten it, or refer to a document.")
     return redact(reason.strip().encode(errors="replace").decode())
+
+
+def _named(ledger: Ledger, today: Document, run_id: str) -> Run:
+    """A script's empty variable must not decide whichever run is the latest."""
+    if not run_id or not isinstance(run_id, str):
+        raise RowgateError(
+            "A decision needs the run's id.", "`rowgate runs` lists them; in Python, it is `result.run`."
+        )
+    return ledger.run_of(today, run_id)
+
+
+def _has_unmerged(ledger: Ledger, run: Run) -> bool:
+    store = Store(ledger, run.series)
+    if not (run.review and run.review.waiting and store.decisions()[0]):
+        return False
+    with ledger.home.locked(), store.opened() as engine:
+        return bool(engine.run("FROM decided WHERE pending LIMIT 1"))
 
 
 def _require_paused(run: Run, gate: str | None) -> None:

@@ -6,11 +6,12 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import get_args
 
 from msgspec.structs import replace
 
 from rowgate import alerts
-from rowgate.errors import PipelineError, RowgateError
+from rowgate.errors import Mistake, PipelineError, RowgateError
 from rowgate.gates import delivery
 from rowgate.gates.attempt import Attempt
 from rowgate.gates.pinned import Pinned
@@ -48,6 +49,8 @@ def settled(document: Document) -> Iterator[Ledger]:
 
 def runs(document: Document, *, status: Status | None = None, limit: int = 20) -> list[Run]:
     """Newest first."""
+    if status not in (None, *get_args(Status)):
+        raise RowgateError(f"No run has the status `{status}`.", f"Choose from {', '.join(get_args(Status))}.")
     with settled(document) as ledger:
         return ledger.runs(series_of(document), status=status, limit=limit)
 
@@ -95,8 +98,9 @@ def write_failures(ledger: Ledger, today: Document, run: Run, path: Path, *, exp
 
     A file that someone takes away is logged under `exported_by`.
     """
-    from rowgate import appending, destinations, evaluation
+    from rowgate import appending, evaluation
     from rowgate.destinations.base import Target
+    from rowgate.destinations.files import File
     from rowgate.gates.fingerprints import Witness
     from rowgate.gates.holding import confirm_held, held_arguments, same_bytes
     from rowgate.quarantine import filling
@@ -125,7 +129,10 @@ def write_failures(ledger: Ledger, today: Document, run: Run, path: Path, *, exp
         else:
             raise RowgateError(f"The rows of run {run.run} were not kept, and cannot be read again.", again)
         spec = DestinationSpec(to=Template(str(path)))
-        file = destinations.destination_for(Target("failures", spec, str(path), new_run_id(), scratch))
+        try:
+            file = File(Target("failures", spec, str(path), new_run_id(), scratch))
+        except Mistake as mistake:
+            raise RowgateError(mistake.cause, "End it with .csv, .xlsx, .parquet or .ndjson.") from None
         try:
             file.open()
             if not arguments.source.files:

@@ -59,7 +59,7 @@ def settle_clock(now: datetime | str | None, timezone: str) -> datetime:
     if now is None:
         return datetime.now(UTC)
     try:
-        moment = datetime.fromisoformat(now) if isinstance(now, str) else now
+        moment = now if isinstance(now, datetime) else datetime.fromisoformat(str(now))
     except ValueError:
         raise RowgateError(f"`{now}` is not a time.", "Write it as 2026-03-09 or 2026-03-09T08:00:00Z.") from None
     return moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(timezone))

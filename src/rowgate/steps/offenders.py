@@ -36,14 +36,19 @@ def any_of(offences: Sequence[Offence]) -> str:
     return any_true(offence.condition for offence in offences)
 
 
-def watch(flow: Flow, rows: Rows, offences: Sequence[Offence], among: str | None = None) -> None:
-    """`among` is a condition that every offender meets, and that other measures already use."""
+def watch(
+    flow: Flow, rows: Rows, offences: Sequence[Offence], among: str | None = None, check: str | None = None
+) -> None:
+    """`among` is a condition that every offender meets, and that other measures already use.
+
+    With `check`, the rows are failures only if that check fails.
+    """
     if not offences:
         return
     if flow.wants_failures:
         names = ", ".join(f"CASE WHEN {offence.condition} THEN {literal(offence.name)} END" for offence in offences)
         columns = failure_columns(rows, f"concat_ws(', ', {names})")
-        flow.failures.append(Failure(flow.step, f"SELECT {columns} FROM {rows.stage} WHERE {any_of(offences)}"))
+        flow.failures.append(Failure(flow.step, f"SELECT {columns} FROM {rows.stage} WHERE {any_of(offences)}", check))
     if not flow.wants_examples:
         return
     among, step = among or any_of(offences), flow.step

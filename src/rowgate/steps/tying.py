@@ -109,7 +109,8 @@ def tie(name: str, ours: Figures, theirs: Figures, flow: Flow, expected_to_hold:
     keys = Rows(stage=stage, columns={label.lower(): Column(label, kind) for label in labels}, are_records=False)
     if expected_to_hold:
         shown_values = {label: quote(label) for label in labels}
-        offenders.watch(flow, keys, [offenders.Offence(f"{name} {whereabouts(flow.step)}", "true", shown_values)])
+        check = f"{name} {whereabouts(flow.step)}"
+        offenders.watch(flow, keys, [offenders.Offence(check, "true", shown_values)], check=check)
     return Tie(theirs.overall, spec.tolerance, flow.plan.count(stage), is_control)
 
 

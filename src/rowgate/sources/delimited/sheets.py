@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 import zipfile
 import zlib
@@ -24,23 +25,26 @@ _ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?", "Null": "#NULL!", 
 _LONG_NUMBER = re.compile(rb"v>(-?[0-9]++(?:\.[0-9]{10,}+(?:[eE][-+]?[0-9]+)?|(?:\.[0-9]++)?[eE]-[0-9]++))<")
 _DOTTED_TEXT = re.compile(rb"\.[0-9]{3}\s*</(?:\w+:)?t>")
 _FAR_COLUMN = re.compile(rb" r=[\"']([A-Z]{2,3})[0-9]")
+_NO_RESULT = rb"</f>(?:<v ?/>|<v></v>)?</c>"
+_UNCALCULATED = re.compile(rb'<c (r="\w+")(?![^>]*t="str")[^>]*><f\b[^>]*>([^<]*)' + _NO_RESULT)
 _ROW = re.compile(rb"row r=[\"']([0-9]+)[^>]*[^/]>")
 
 
 def as_csv(engine: Engine, file: LocalFile, options: SourceSpec) -> LocalFile:
     target = working_path(engine, file.path, f"sheet {options.sheet} {options.decimal}")
     try:
-        has_fine_numbers, has_dotted_text = inspect_workbook(file)
+        has_fine_numbers, has_dotted_text, lacks_results = inspect_workbook(file)
         if not target.exists():
-            _write(engine, *_load(file, options.sheet, has_fine_numbers), target, options)
+            content = _with_formulas_as_text(file.path) if lacks_results else file.path.read_bytes()
+            _write(engine, *_load(file, content, options.sheet, has_fine_numbers), target, options)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, fastexcel.FastExcelError):
         cause = f"{file.name} is cut short, damaged or not an xlsx workbook."
         raise SourceError(cause, "Save it again from the spreadsheet.") from None
     return LocalFile(target, file.name, file.format, has_dotted_text)
 
 
-def inspect_workbook(file: LocalFile) -> tuple[bool, bool]:
-    """Refuses one too large to load. Says if it has numbers with over nine decimals, and text like `1.234`."""
+def inspect_workbook(file: LocalFile) -> tuple[bool, bool, bool]:
+    """Refuses one too large to load. Says if it has over nine decimals, text like `1.234`, and empty formulas."""
     with zipfile.ZipFile(file.path) as archive:
         size = sum(part.file_size for part in archive.infolist())
         if size > min(limits.WORKBOOK_BYTES, max(file.path.stat().st_size * limits.WORKBOOK_RATIO, 32 * BLOCK)):
@@ -48,7 +52,7 @@ def inspect_workbook(file: LocalFile) -> tuple[bool, bool]:
                 f"{file.name} unpacks to {size // 2**20:,} MB, which is beyond the limit for a workbook of its size.",
                 "Save the sheet as CSV.",
             )
-        has_fine_numbers = has_dotted_text = False
+        has_fine_numbers = has_dotted_text = lacks_results = False
         for part in archive.namelist():
             if not re.search(r"(?i)(worksheets/.*|sharedStrings)\.xml$", part):
                 continue
@@ -58,6 +62,7 @@ def inspect_workbook(file: LocalFile) -> tuple[bool, bool]:
                     block, overlap = overlap + block, block[-200:]
                     has_fine_numbers = has_fine_numbers or any(map(_is_fine, set(_LONG_NUMBER.findall(block))))
                     has_dotted_text = has_dotted_text or bool(_DOTTED_TEXT.search(block))
+                    lacks_results = lacks_results or bool(re.search(_NO_RESULT, block))
                     rows = max([rows, *map(int, _ROW.findall(block))])
                     columns = max([columns, *map(_column_number, set(_FAR_COLUMN.findall(block)))])
             # The loader sets aside room for every cell up to the last.
@@ -67,7 +72,16 @@ def inspect_workbook(file: LocalFile) -> tuple[bool, bool]:
                     f" {limits.WORKBOOK_CELLS:,} cells.",
                     "Delete the stray cells beyond the table, or save the sheet as CSV.",
                 )
-    return has_fine_numbers, has_dotted_text
+    return has_fine_numbers, has_dotted_text, lacks_results
+
+
+def _with_formulas_as_text(path: Path) -> bytes:
+    """A program that writes a formula may not work it out, and the cell would then pass for an empty one."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(path) as given, zipfile.ZipFile(content, "w") as patched:
+        for part in given.namelist():
+            patched.writestr(part, _UNCALCULATED.sub(rb'<c \1 t="inlineStr"><is><t>=\2</t></is></c>', given.read(part)))
+    return content.getvalue()
 
 
 def _is_fine(numeral: bytes) -> bool:
@@ -80,9 +94,10 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
-def _load(file: LocalFile, name: str | None, has_fine_numbers: bool) -> tuple[pyarrow.Table, pyarrow.Table | None]:
+def _load(
+    file: LocalFile, content: bytes, name: str | None, has_fine_numbers: bool
+) -> tuple[pyarrow.Table, pyarrow.Table | None]:
     """The sheet as text. That rounds numbers to nine decimals, so where it matters it is loaded as floats too."""
-    content = file.path.read_bytes()
     workbook = fastexcel.read_excel(content)
     names = workbook.sheet_names
     if name is not None:
