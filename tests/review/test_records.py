@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rowgate import RowgateError
+from rowgate.steps.review import correcting
 
 
 def pipeline(*steps, source="in.csv", top=""):
@@ -74,6 +75,8 @@ def test_broken_json_and_nested_cells(desk):
         ("", "2024-01-31", "soon", "soon"),
         ("", "abc", " a ", " a "),
         ("", "abc", "", None),
+        ("", "abc", "NULL", "NULL"),
+        ("", "abc", '{it\'s \\ "x"=1, [y]}', '{it\'s \\ "x"=1, [y]}'),
         ("", "true", "false", False),
         ("decimal", "1.5", "£1,234.567", Decimal("1234.567")),
         ("float", "1.5", "0.1", 0.1),
@@ -121,7 +124,9 @@ def test_a_workbook_as_the_source(desk, job):
     assert desk.out("qty", "code") == [(5, "007"), (1, "008")]
 
 
-def test_identical_records_are_decided_one_by_one(desk):
+@pytest.mark.parametrize("most_listed", [0, 100])
+def test_identical_records_are_decided_one_by_one(desk, monkeypatch, most_listed):
+    monkeypatch.setattr(correcting, "MOST_LISTED", most_listed)
     desk.start("id,qty\n2,-1\n1,5\n2,-1\n2,-1\n")
     first, second, third = (row.row_id for row in desk.review.list())
     desk.review.fix(second, {"qty": 1}, "why")

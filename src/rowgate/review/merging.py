@@ -160,7 +160,7 @@ class Merger(Struct, frozen=True):
                     raise Refusal(f"Run {later} has published {target.location} in the meantime.", "Merge again.")
 
         attempt.before_decision.append(allow)
-        arguments, origin = replace(arguments, history=history), earlier.inputs[0].location
+        arguments, origin = replace(arguments, history=history, engine=earlier.engine), earlier.inputs[0].location
         return running.carry_out(attempt, arguments, planned, origin=origin, watch=self.watch)
 
     def _given_up(self, slot: str, cause: str) -> RowgateError:

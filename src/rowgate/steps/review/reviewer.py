@@ -58,7 +58,7 @@ class Reviewer:
         if not self._locate():
             return rows
         self.carried.append(DECIDED)
-        rows = correcting.with_decisions(rows, flow)
+        rows = correcting.with_decisions(rows, self._reading, self.decisions.scope, flow)
         return correcting.as_quarantined(rows, self.decisions.resumes, flow) if self.decisions.resumes else rows
 
     def correct(self, rows: Rows, flow: Flow) -> Rows:
@@ -153,7 +153,7 @@ class Reviewer:
                 FROM (SELECT {ORDER}, {ROW} FROM ({self._reading.sql})) JOIN {decided} ON {ROW} = position"""
         else:
             records = correcting.numbered(self._reading, decisions.scope, f"SELECT digest FROM {decided}")
-            located = f"""SELECT {ORDER}, key, records.digest, {_VERDICTS}, []::VARCHAR[] AS kept, NULL AS came
+            located = f"""SELECT {ORDER}, key, records.digest, {_VERDICTS}, []::VARCHAR[] AS kept, NULL::BOOLEAN AS came
                 FROM ({records}) AS records LEFT JOIN {decided} AS decided USING (key)"""
         engine.run(f"CREATE OR REPLACE TEMP TABLE {LOCATED} AS {located}")
         self._found.append(path := self._folder / "found.parquet")
