@@ -23,11 +23,11 @@ if TYPE_CHECKING:
     from rowgate.audit.commands import Export
     from rowgate.audit.verify import Verification
     from rowgate.authoring.testing.report import SuiteReport
-    from rowgate.evaluation import EngineName, Watcher
+    from rowgate.evaluation import Watcher
     from rowgate.frames import Checked, Frame, Validator
     from rowgate.ledger.records import Run
     from rowgate.pages.report import Report
-    from rowgate.results import Result, Status
+    from rowgate.results import EngineName, Result, Status
     from rowgate.review import Review
     from rowgate.stream.status import Streamed
 

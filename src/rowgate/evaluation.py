@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
 from zoneinfo import ZoneInfo
 
 from msgspec import Struct
@@ -30,7 +29,7 @@ from rowgate.history import History, Metric
 from rowgate.judging import OneByOne, judge, raise_if_not_the_datas_fault
 from rowgate.kept import Kept
 from rowgate.kept.keeper import Keeper
-from rowgate.results import Result
+from rowgate.results import EngineName, Result
 from rowgate.secrets import redact_checks
 from rowgate.shortcuts.rewrites import Rewrites
 from rowgate.sources.contract import Input, Needs, Reading
@@ -51,8 +50,6 @@ Watcher = Callable[[Callable[[], float | None]], None]
 
 Reader = Callable[[Needs, bool], Reading]
 """Reads the source for the given needs: from a sample, or thoroughly."""
-
-EngineName = Literal["duckdb", "spark"]
 
 _SMALL_BYTES = 16_000_000
 

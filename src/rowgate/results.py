@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 Status = Literal["published", "paused", "rejected", "superseded", "error"]
+EngineName = Literal["duckdb", "spark"]
 CheckStatus = Literal["passed", "failed", "bypassed", "not_run"]
 
 Value = Any

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from rowgate import alerts, connectors, destinations, evaluation, sources
 from rowgate.destinations.base import Destination
 from rowgate.errors import NOWHERE, PipelineError, RowgateError
-from rowgate.evaluation import Arguments, EngineName, Evaluation, Watcher
+from rowgate.evaluation import Arguments, Evaluation, Watcher
 from rowgate.gates.attempt import Attempt
 from rowgate.gates.fingerprints import Witness, fingerprint, inputs_of
 from rowgate.gates.holding import confirm_held, hold
@@ -21,7 +21,7 @@ from rowgate.history import RUNS_REMEMBERED, History
 from rowgate.ledger.records import Run, digest
 from rowgate.ledger.store import Ledger, ledger_of, series_of
 from rowgate.quarantine import filling
-from rowgate.results import Result, to_json
+from rowgate.results import EngineName, Result, to_json
 from rowgate.secrets import in_expressions, redact
 from rowgate.sources.contract import Input
 from rowgate.spec.document import Document
@@ -77,7 +77,7 @@ def carry_out(
 ) -> Run:
     """Stage, decide, commit. First runs and approvals both come through here."""
     run, resumed = attempt.run, attempt.run.held is not None
-    run.now, run.source = arguments.now, arguments.source.label
+    run.now, run.source, run.engine = arguments.now, arguments.source.label, arguments.engine
     attempt.open(planned)
     appends = run.batch is not None or any(destination.appends for destination in planned)
     if not arguments.review:

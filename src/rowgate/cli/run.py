@@ -13,7 +13,7 @@ from rowgate.cli.progress import progress_bar
 from rowgate.errors import PipelineError
 
 if TYPE_CHECKING:
-    from rowgate.evaluation import EngineName
+    from rowgate.results import EngineName
 
 
 @click.command()

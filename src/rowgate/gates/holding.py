@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rowgate.errors import RowgateError
-from rowgate.evaluation import Arguments, EngineName
+from rowgate.evaluation import Arguments
 from rowgate.gates.fingerprints import changed, fingerprint, inputs_of
 from rowgate.history import History
 from rowgate.kept import Kept
@@ -35,7 +35,6 @@ class _Held(Struct, frozen=True):
     history: History
     version: int = 1
     kept: Kept | None = None
-    engine: EngineName = "duckdb"
     review: Decisions | None = None
 
 
@@ -65,7 +64,6 @@ def hold(home: Home, run: Run, arguments: Arguments, scratch: Path) -> str:
         arguments.history,
         kept=arguments.kept,
         review=review,
-        engine=arguments.engine,
     )
     manifest = to_json(held).encode()
     home.write(folder / _MANIFEST, manifest, durable=True)
@@ -89,7 +87,7 @@ def held_arguments(home: Home, run: Run, variables: Mapping[str, Scalar]) -> Arg
         now=held.now,
         history=held.history,
         kept=held.kept,
-        engine=held.engine,
+        engine=run.engine,
         review=held.review,
         opened=run.opened,
     )

@@ -12,7 +12,7 @@ import msgspec
 from blake3 import blake3
 from msgspec import Struct
 
-from rowgate.results import Result, Value, to_json
+from rowgate.results import EngineName, Result, Value, to_json
 
 
 class FileRecord(Struct, frozen=True):
@@ -93,6 +93,7 @@ class Run(Result, kw_only=True):
     """Those that did not take their default."""
     given_source: str | None = None
     """What was read in place of the pipeline's own source."""
+    engine: EngineName = "duckdb"
     inputs: list[InputRecord] = []
     targets: list[TargetRecord] = []
     slot: str | None = None

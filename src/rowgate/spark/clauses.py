@@ -54,7 +54,7 @@ def only_restores_order(query: exp.Select) -> bool:
     """Whether all that it asks for is the source's order, which partitions that follow one another can give."""
     order, rest = query.args.get("order"), query.copy()
     rest.set("order", None)
-    return bool(order) and to_sql(order).replace('"', "") == f"ORDER BY {ORDER}" and not keys_needed(rest)
+    return order is not None and to_sql(order).replace('"', "") == f"ORDER BY {ORDER}" and not keys_needed(rest)
 
 
 def _is_a_test(key: str) -> bool:

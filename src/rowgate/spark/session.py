@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -78,6 +79,7 @@ def _start() -> Any:
     from pyspark.errors import PySparkException
     from pyspark.sql import SparkSession
 
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # We give it no pandas frame.
     builder, master = SparkSession.builder, os.environ.get("ROWGATE_SPARK_MASTER")
     if SparkContext._active_spark_context or SparkSession.getActiveSession():
         return builder.getOrCreate()
