@@ -145,7 +145,8 @@ def memory(data: Path, times: int = 10) -> None:
             with data.open("rb") as file:
                 shutil.copyfileobj(file, process.stdin, 2**20)
             peak = Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]
-            print(f"  peak after {number + 1}: {int(peak) / 1024:.0f} MB", flush=True)
+            print(f"  peak during pass {number + 1}: {int(peak) / 1024:.0f} MB", flush=True)
+            Path(f"/proc/{process.pid}/clear_refs").write_text("5")  # Starts the peak afresh.
         process.stdin.close()
 
 

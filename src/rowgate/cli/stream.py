@@ -11,6 +11,7 @@ import rowgate
 from rowgate.cli import options
 from rowgate.ledger.records import Run, stamp
 from rowgate.stream import SPOOL_SIZE
+from rowgate.stream.allocator import share_one_heap
 from rowgate.stream.kafka import read_settings
 from rowgate.stream.status import log
 
@@ -43,6 +44,7 @@ def stream(
 
     To listen beyond loopback, set ROWGATE_TOKEN. With --json, each batch's result is one line.
     """
+    share_one_heap()
     loaded, lines = rowgate.load(pipeline), _Lines()
     prints_rows = any(one.to.text == "-" for one in loaded.document.spec.destinations.values())
 

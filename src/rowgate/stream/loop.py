@@ -16,6 +16,7 @@ from rowgate.errors import DestinationError, RowgateError
 from rowgate.ledger.home import file_errors
 from rowgate.secrets import redact
 from rowgate.sources.contract import Input, InputFile
+from rowgate.stream.allocator import give_back_memory
 from rowgate.stream.batches import Batches
 from rowgate.stream.feed import Feed
 from rowgate.stream.spool import Batch, Spool
@@ -121,6 +122,7 @@ class Loop:
             with suppress(RowgateError, OSError):
                 self._status.paused = self._batches.paused()
                 self._batches.tidy()
+            give_back_memory()
             self._next_tidy = time.monotonic() + 1
 
 

@@ -24,7 +24,7 @@ from rowgate.ledger.home import Home, sync
 from rowgate.spec.pipeline import Batch as BatchSpec
 from rowgate.stream.lines import cut
 
-BATCH_BYTES = 64 * 10**6
+BATCH_BYTES = 48 * 10**6
 """A batch closes at about this size whatever its rows, which bounds the memory that judging it takes."""
 KEYS_KEPT = 1_000_000
 
