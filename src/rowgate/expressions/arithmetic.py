@@ -7,8 +7,8 @@ from collections.abc import Callable
 from sqlglot import exp
 
 from rowgate.engine.connection import Type
-from rowgate.engine.kinds import FLOATS, NUMBERS, SMALL_INTEGERS, digits, is_a
-from rowgate.expressions.parsing import Tree, call, fill, name_of, to_sql
+from rowgate.engine.kinds import FLOATS, INTEGERS, NUMBERS, SMALL_INTEGERS, digits, is_a
+from rowgate.expressions.parsing import Tree, call, fill, name_of, to_sql, unbracketed
 
 TypeOf = Callable[[Tree], Type | None]
 
@@ -82,6 +82,13 @@ def _compare(operator: type[Tree], left: Tree, right: Tree, type_of: TypeOf) -> 
     """Floats decide, unless the two sides are so close that rounding might have: then decimals do."""
     if not any(_is_arithmetic(side) or name_of(side) in ("sum", "list_sum") for side in (left, right)):
         return None
+    share = unbracketed(left)
+    if (
+        isinstance(share, exp.Div)
+        and right.is_number
+        and all(is_a(type_of(n), INTEGERS) for n in (share.left, share.right))
+    ):
+        return None  # One division of whole numbers rounds just as the constant does.
     kinds = type_of(left), type_of(right)
     if not (all(is_a(kind, NUMBERS) for kind in kinds) and any(is_a(kind, FLOATS) for kind in kinds)):
         return None
