@@ -26,7 +26,7 @@ def read(engine: Engine, input: Input, needs: Needs, *, thorough: bool = False) 
         files = [prepare(engine, file, input.options) for file in input.files]
         try:
             return without_skipped(_read(engine, files, input, needs, thorough), input.files)
-        except QueryError:
+        except (QueryError, UnicodeDecodeError):
             if thorough:
                 raise
             return without_skipped(_read(engine, files, input, needs, True), input.files)
@@ -50,15 +50,15 @@ def _read(engine: Engine, files: list[LocalFile], input: Input, needs: Needs, th
         from rowgate.sources.parquet import read_parquet
 
         return read_parquet(engine, files, input, needs, thorough=thorough)
-    for file in files:
-        if thorough and file.format != "xlsx":
-            check_text(file)
     if "JSON" in families:
         from rowgate.sources.nested.reader import read_json
 
         return read_json(engine, files, options, needs, thorough=thorough)
     from rowgate.sources.delimited.reader import read_delimited
 
+    for file in files:
+        if thorough and file.format != "xlsx":
+            check_text(file)
     if any(file.format == "xlsx" for file in files):
         from rowgate.sources.delimited.sheets import as_csv
 

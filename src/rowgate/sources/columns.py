@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -52,6 +52,13 @@ class Cells(Struct, frozen=True):
 
 def need_of(needs: Needs, *path: str) -> Need:
     return needs.get(tuple(name.lower() for name in path), UNNAMED)
+
+
+def unused(name: str, taken: Container[str]) -> str:
+    """For a column that we name, so that it does not hide one of the source's."""
+    while name in taken:
+        name += "_"
+    return name
 
 
 def value_of(position: int) -> str:

@@ -140,9 +140,11 @@ def decoded(path: Path, name: str, encoding: str = "UTF-8") -> Iterator[str]:
             yield decoder.decode(b"", final=True)
         except UnicodeError as error:
             line += error.object.count(b"\n", 0, error.start) if isinstance(error, UnicodeDecodeError) else 0
-            raise SourceError(
-                f"Line {line:,} of {name} is not in the {encoding} encoding.", _SPREADSHEET_ENCODING
-            ) from None
+            raise wrong_encoding(f"Line {line:,} of {name}", encoding) from None
+
+
+def wrong_encoding(place: str, encoding: str = "UTF-8") -> SourceError:
+    return SourceError(f"{place} is not in the {encoding} encoding.", _SPREADSHEET_ENCODING)
 
 
 def check_text(file: LocalFile) -> None:

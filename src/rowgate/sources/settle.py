@@ -57,7 +57,7 @@ def type_name(type: Type) -> str:
 
 
 def is_nested(type: str) -> bool:
-    return type.endswith("[]") or type.startswith("STRUCT")
+    return type.endswith("]") or type.startswith(("STRUCT", "MAP"))
 
 
 def is_converted(need: Need) -> bool:

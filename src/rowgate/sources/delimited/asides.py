@@ -9,6 +9,7 @@ from rowgate.sources.delimited.dialect import Row
 from rowgate.sources.delimited.layout import is_value
 
 _TOTAL = re.compile(r"(?i)(?:(?:grand|sub)[ -]?)?(?:totals?|sum|summe|gesamt(?:summe)?|totaal|totale|totalt)\s*:?")
+_WORDY_TOTAL = re.compile(rf"{_TOTAL.pattern}(?:[ (].{{1,40}})?")
 _UNIT = re.compile(
     r"(?i)[(\[].{1,16}[)\]]|(?:in )?(?:[$£€¥%#]|[$£€]?'?000s?|usd|eur|gbp|chf|[mk]?g|lbs?|t|[mck]?m[23²³]?|m?l|m?s|min"
     r"|h(?:rs?|ours)?|days|years|°[cf]|k?wh?|v|pcs|pieces|units?|count|each|percent|km/h|m/s)"
@@ -18,6 +19,10 @@ _MAY_BE_TOTALS = re.compile(rf'(?i)[\s,;|"]*(?:{_TOTAL.pattern[4:]})|(?:"")?[,;|
 
 def may_be_totals(line: str) -> bool:
     return bool(_MAY_BE_TOTALS.match(line))
+
+
+def is_footnote(row: Row) -> bool:
+    return len(row.filled) == 1 and not is_value(row.filled[0])
 
 
 def is_units(records: Sequence[Row]) -> bool:
@@ -36,7 +41,7 @@ def is_totals(last: Row, others: Sequence[Row], *, all_seen: bool) -> bool:
     """A supplier may be called Total, so the label alone is not enough where the sums can be checked."""
     if not last.cells or not last.filled or not others:
         return False
-    labelled = bool(_TOTAL.fullmatch(last.filled[0]))
+    labelled = bool(_WORDY_TOTAL.fullmatch(last.filled[0]))
     figures = last.filled[labelled:]
     if not figures or not all(map(is_value, figures)):
         return False
@@ -46,6 +51,8 @@ def is_totals(last: Row, others: Sequence[Row], *, all_seen: bool) -> bool:
         return adds_up and len(others) > 2 and len(_column(others, 0)) == len(others) and not last.cells[0].strip()
     label_at = next(n for n, cell in enumerate(last.cells) if cell.strip())
     above = _column(others, label_at)
+    if not _TOTAL.fullmatch(last.filled[0]):  # `Total sales`, but also `Total Energies`.
+        return (adds_up and len(others) > 1) or all(map(is_value, above))
     return last.filled[0] not in above and (adds_up or lacks_a_key or not all_seen or all(map(is_value, above)))
 
 

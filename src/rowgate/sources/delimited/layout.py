@@ -19,6 +19,7 @@ _DELIMITERS = ",;\t|"
 _ROWS = 120
 _TITLE_ROWS = 40
 _VALUE = re.compile(r"[-+($£€¥ ]*\d[\d.,:/ T-]*[)%€Z ]*|\d\d?[- ][A-Za-z]{3,9}[- ]\d+")
+_DETAIL = re.compile(r"(?i)# .*|.*:(?: .*)?|(?:exported|generated|printed|downloaded|extracted)(?: .*)?")
 
 
 class Layout(Struct, frozen=True):
@@ -130,15 +131,23 @@ def _header_at(rows: Sequence[Row], wanted: Set[str]) -> int:
     if any(known.values()):
         best = max(known, key=lambda n: (known[n], not any(_kinds(rows[n])), known[n] * 2 > len(rows[n].filled), -n))
         # A cell of data can happen to spell a column's name, but it does not stand in a row of names.
-        has_rival = len(rows[first].filled) >= len(rows[best].filled) and _width(rows[first]) == _width(rows[best])
-        is_convincing = not any(_kinds(rows[best])) and (known[best] > 1 or not rows[best - 1].filled)
-        is_data = _holds_a_table([rows[n] for n in filled if n < best], rows[best], last_rows)
-        if best == first or (not is_data and (is_convincing or not has_rival or any(_kinds(rows[first])))):
+        row, below = rows[best], [rows[n] for n in filled if n > best][:20]
+        rivals = [n for n in filled if n < best and _could_head(rows[n], row, width)]
+        measures = _over_values(row, below)
+        is_convincing = (
+            not any(_kinds(row))
+            and all(known[n] < known[best] for n in rivals)
+            and (known[best] > 1 or bool(measures & wanted) or (bool(measures) and not rows[best - 1].filled))
+        )
+        is_data = _holds_a_table([rows[n] for n in filled if n < best], row, last_rows)
+        if best == first or (not is_data and (is_convincing or not rivals)):
             return best
     for n in filled[1:_TITLE_ROWS]:
         above, below = [rows[m] for m in filled if m < n], [rows[m] for m in filled if m > n][:20]
         row, after_gap = rows[n], not rows[n - 1].filled
         if abs(_width(row) - width) > 1 or len(row.filled) < max(2, width / 2) or _holds_a_table(above, row, below):
+            continue
+        if _is_detail(row) or _could_head(rows[first], row, width):
             continue
         is_names = not any(_kinds(row))
         over_values = is_names and bool(below) and 2 * sum(any(_kinds(each)) for each in below) > len(below)
@@ -151,15 +160,43 @@ def _header_at(rows: Sequence[Row], wanted: Set[str]) -> int:
                 over_values and (after_gap or max(widest * 2, 3) <= len(row.filled)) and widest <= len(row.filled)
             )
             is_header |= is_names and after_gap and widest < len(row.filled) - 1
+            is_header |= (
+                over_values and len(row.filled) >= width and any(_kinds(below[0])) and all(map(_is_detail, above))
+            )
         if is_header:
             return n
     return first
 
 
+def _is_detail(row: Row) -> bool:
+    """Such as `Account:,12345` or `Exported by,Ann`."""
+    return len(row.filled) <= 2 and bool(_DETAIL.fullmatch(row.filled[0]))
+
+
+def _could_head(row: Row, other: Row, width: int) -> bool:
+    """Whether it spans the table as well as `other` does, which may then be a record below it."""
+
+    def reach(row: Row) -> int:
+        return max((n + 1 for n, cell in enumerate(row.cells or []) if cell.strip()), default=0)
+
+    is_full = len(row.filled) >= max(min(2, width), min(len(other.filled), width) - 1)
+    is_prose = _width(row) == 2 and ", " in row.text and '"' not in row.text and ", " not in other.text
+    return is_full and reach(row) >= min(reach(other), width) and not _is_detail(row) and not is_prose
+
+
+def _over_values(row: Row, below: Sequence[Row]) -> set[str]:
+    """The names in it that stand over columns of numbers or dates, in lower case."""
+    counts = Counter(n for each in below for n, is_so in enumerate(_kinds(each)) if is_so)
+    return {column_name(cell).lower() for n, cell in enumerate(row.cells or []) if 2 * counts[n] > len(below)}
+
+
 def _holds_a_table(above: Sequence[Row], header: Row, below: Sequence[Row]) -> bool:
     """Whether any row above the supposed header, but the first, is as full as it and looks like those below."""
     usual = {_kinds(row) for row in below}
-    full = [row for row in above[1:] if len(row.filled) >= max(2, len(header.filled) - 1)]
+    full = [row for row in above[1:] if len(row.filled) >= max(2, len(header.filled) - 1) and not _is_detail(row)]
+    opens_details = bool(full) and (_is_detail(above[0]) or _width(above[0]) <= 2 < min(map(_width, [header, *below])))
+    if opens_details and all(len(row.filled) == 2 and any(_kinds(row)) for row in full):
+        return False  # More details, as none of these rows could be the header of the others.
     return any(_kinds(row) in usual or (*_kinds(row), False) in usual or (*_kinds(row), True) in usual for row in full)
 
 

@@ -6,6 +6,7 @@ import codecs
 import os
 import re
 from collections.abc import Callable, Sequence, Set
+from itertools import takewhile
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -13,13 +14,22 @@ from msgspec.structs import replace
 from rowgate.engine.connection import Engine
 from rowgate.engine.sql import any_true, literal
 from rowgate.sources import limits
-from rowgate.sources.columns import NO_RECORDS, Cells, is_worth_hoping, need_of, reading, sample_rows, typed_columns
+from rowgate.sources.columns import (
+    NO_RECORDS,
+    Cells,
+    is_worth_hoping,
+    need_of,
+    reading,
+    sample_rows,
+    typed_columns,
+    unused,
+)
 from rowgate.sources.contract import MALFORMED, RECORD, Needs, Reading
 from rowgate.sources.delimited import asides
 from rowgate.sources.delimited.dialect import Dialect, Row, fold, unfolded
 from rowgate.sources.delimited.folding import one_record_a_line
 from rowgate.sources.delimited.layout import Head, Layout, read_head
-from rowgate.sources.files import LocalFile, check_text, head_of
+from rowgate.sources.files import LocalFile, head_of
 from rowgate.sources.fragments import WRONG, pick, tidied
 from rowgate.sources.lines import lines_of, scan_of
 from rowgate.sources.settle import Context
@@ -86,11 +96,7 @@ def _table(
 ) -> Table | None:
     """`seen` holds the heads of earlier files by their first line, so that a folder of like files is quick."""
     data, is_whole = _head_bytes(file, options)
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        check_text(file)
-        raise
+    text = data.decode("utf-8-sig")
     first_line = re.split(r"[\r\n]", text, maxsplit=1)[0]
     usual = "\t" if file.format == "tsv" else ";" if options.decimal == "," else ","
     known = seen.get(first_line)
@@ -141,16 +147,19 @@ def _totals(file: LocalFile, text: str, head: Head, is_whole: bool) -> Row | Non
             source.seek(-4096, os.SEEK_END)
             tail = source.read().decode(errors="ignore")
     dialect = head.layout.dialect
-    line = next((line for line in reversed(re.split(r"[\r\n]", tail)) if line.strip(dialect.delimiter + ' "')), "")
-    if not asides.may_be_totals(line):
+    lines = [line for line in re.split(r"[\r\n]", tail) if line.strip(dialect.delimiter + ' "')]
+    footnotes = len(list(takewhile(lambda line: asides.is_footnote(next(dialect.rows(line))), lines[:-4:-1])))
+    if len(lines) == footnotes or not asides.may_be_totals(line := lines[-1 - footnotes]):
         return None
     others = [row for row in dialect.rows(text) if row.start > head.header.start and row.filled]
+    del others[len(others) - footnotes * is_whole :]
     last = others.pop() if is_whole and others else next(dialect.rows(line))
     return last if asides.is_totals(last, others, all_seen=is_whole) else None
 
 
 def _keys(layout: Layout) -> list[str]:
-    return [name.lower() or f"column_{n + 1}" for n, name in enumerate(layout.names)]
+    taken = {name.lower() for name in layout.names}
+    return [name.lower() or unused(f"column_{n + 1}", taken) for n, name in enumerate(layout.names)]
 
 
 def _all_names(tables: Sequence[Table]) -> dict[str, str]:

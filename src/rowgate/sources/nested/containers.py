@@ -66,7 +66,22 @@ class _OftenPlain(Field):
         return careful and self._unless_plain(json, "false", careful)
 
 
-class Items(Container):
+class _Alike(Container):
+    """Holds any number of values of one kind."""
+
+    item: Field
+    name: str
+
+    @abstractmethod
+    def _each(self, json: str, body: str) -> str:
+        """The list of `body` for each value, which it knows as `name`."""
+
+    def _within(self, json: str, test: Callable[[Field, str], str | None]) -> str | None:
+        condition = test(self.item, self.name)
+        return condition and f"list_contains({self._each(json, condition)}, true)"
+
+
+class Items(_Alike):
     opening = "["
 
     def __init__(self, item: Field, depth: int, *, is_wanted: bool) -> None:
@@ -85,9 +100,43 @@ class Items(Container):
     def value(self, json: str) -> str:
         return self._each(json, self.item.value(self.name))
 
-    def _within(self, json: str, test: Callable[[Field, str], str | None]) -> str | None:
-        condition = test(self.item, self.name)
-        return condition and f"list_contains({self._each(json, condition)}, true)"
+
+class FixedItems(Items):
+    """For a declared type such as `FLOAT[3]`. It is held as a list: Arrow may refuse the Parquet of a null array."""
+
+    def __init__(self, item: Field, depth: int, length: int) -> None:
+        super().__init__(item, depth, is_wanted=True)
+        self.length, self.pattern = length, "null"
+
+    def _is_other(self, json: str) -> str:
+        return f"json_array_length({json}) <> {self.length}"
+
+    def value(self, json: str) -> str:
+        return f"CASE WHEN NOT {self._is_other(json)} THEN {super().value(json)} END"
+
+
+class Entries(_Alike):
+    """An object as a declared `MAP`."""
+
+    opening, is_wanted = "{", True
+
+    def __init__(self, key_type: str, item: Field, depth: int) -> None:
+        self.key_type, self.item, self.name = key_type, item, f"item_{depth}"
+        self.type = f"MAP({key_type}, {item.type})"
+
+    def _is_other(self, json: str) -> str:
+        """Also an object with a key twice, or with one that the key's type would spell differently."""
+        keys = f"json_keys({json})"
+        held = f"list_filter({keys}, lambda key: try_cast(key AS {self.key_type})::VARCHAR = key)"
+        return f"({super()._is_other(json)} OR list_unique({held}) < len({keys}))"
+
+    def _each(self, json: str, body: str) -> str:
+        values = f"""from_json(to_json(json_extract({json}, '$.*')), '["JSON"]')"""
+        return f"list_transform({values}, lambda {self.name}: {body})"
+
+    def value(self, json: str) -> str:
+        values = self._each(json, f"{self.item.value(self.name)}::{self.item.type}")
+        return f"CASE WHEN NOT {self._is_other(json)} THEN map(json_keys({json})::{self.key_type}[], {values}) END"
 
 
 class Members(Container):

@@ -11,7 +11,7 @@ from rowgate.sources import conversion, numbers
 from rowgate.sources.columns import need_of
 from rowgate.sources.contract import ITEM, Need, Needs, Use
 from rowgate.sources.conversion import Conversion
-from rowgate.sources.nested.containers import Items, Members
+from rowgate.sources.nested.containers import Entries, FixedItems, Items, Members
 from rowgate.sources.nested.fields import Carried, EmptyObject, Field, Verbatim, Wanted
 from rowgate.sources.nested.shape import NUMBERS, Shape
 from rowgate.sources.settle import Context, declared_type, exact_type, is_converted, is_nested, is_text, settle
@@ -81,9 +81,18 @@ class Planner:
         )
 
     def _declared(self, shape: Shape, path: Path, type: Type) -> Field:
-        if type.id == "list":
+        if type.id in ("list", "array"):
             item = self.field(shape.items or shape.child(), (*path, ITEM), _children(type)["child"])
-            return Items(item, len(path), is_wanted=True)
+            length = dict(type.children).get("size")
+            return (
+                FixedItems(item, len(path), length)
+                if isinstance(length, int)
+                else Items(item, len(path), is_wanted=True)
+            )
+        if type.id == "map":
+            key, value = _children(type).values()
+            values = Shape.merged(list(shape.members.values()) or [shape.child()])
+            return Entries(str(key), self.field(values, (*path, ITEM), value), len(path))
         members = {
             key: self.field(shape.members.get(key) or shape.child(), (*path, key), part)
             for key, part in _children(type).items()

@@ -12,6 +12,7 @@ from rowgate.sources.contract import ITEM, Needs, Reading
 from rowgate.sources.files import LocalFile
 from rowgate.sources.lines import lines_of, scan_of
 from rowgate.sources.nested.arrays import as_lines
+from rowgate.sources.nested.cuts import in_utf8
 from rowgate.sources.nested.record import IS_OBJECT, Record
 from rowgate.sources.nested.sampling import BATCH_BYTES
 from rowgate.sources.nested.screening import Surveyor
@@ -27,7 +28,9 @@ _HOPEFUL_BYTES = 2**22
 def read_json(
     engine: Engine, files: Sequence[LocalFile], options: SourceSpec, needs: Needs, *, thorough: bool
 ) -> Reading:
-    files = [as_lines(engine, file) for file in files]
+    originals, files = files, [as_lines(engine, file) for file in files]
+    if thorough:
+        files = [in_utf8(engine, file, original) for file, original in zip(files, originals, strict=True)]
     surveyor = Surveyor(engine, files, options, needs)
     guessing = not thorough and surveyor.size > BATCH_BYTES
     root, sample = surveyor.sample() if guessing else (surveyor.whole(), [])
@@ -35,7 +38,7 @@ def read_json(
     with suppress(*[Ambiguous] * guessing):
         record = Record(root, needs, Context(options, guessing))
     if record is None or (guessing and record.gathers):
-        return read_json(engine, files, options, needs, thorough=True)
+        return read_json(engine, originals, options, needs, thorough=True)
     lines, scan = lines_of(files, _IS_RECORD), scan_of(files, _IS_RECORD)
     rows, is_plain = scan.sql, record.is_plain
     valued = frozenset(_valued(root))

@@ -7,7 +7,7 @@ import json
 from rowgate.engine.connection import Engine
 from rowgate.engine.sql import any_true, literal, quote
 from rowgate.errors import SourceError
-from rowgate.sources.columns import Column, reading
+from rowgate.sources.columns import Column, reading, unused
 from rowgate.sources.contract import MALFORMED, RECORD, Needs, Reading
 from rowgate.sources.fragments import WRONG, matches
 from rowgate.sources.nested.fields import Field, Verbatim
@@ -70,7 +70,7 @@ class Record:
         return self._plain.parsed(f"CASE WHEN {is_plain} THEN line END")
 
     def _name(self, key: str) -> str:
-        return key.strip() or f"column_{list(self.fields).index(key) + 1}"
+        return key.strip() or unused(f"column_{list(self.fields).index(key) + 1}", self.fields)
 
     def read_plainly(self, engine: Engine, rows: str, is_plain: str) -> Reading:
         """For `rows` whose every object is expected to be plain."""
@@ -121,9 +121,7 @@ class Record:
             return reading(engine, rows, columns, from_text=True)
         known = literal(json.dumps(dict.fromkeys(key for keys in self.spellings.values() for key in keys)))
         others = f"nullif(json_merge_patch(odd, {known})::VARCHAR, '{{}}')"
-        name = "other_fields"
-        while name in {column.name.lower() for column in columns}:
-            name += "_"
+        name = unused("other_fields", {column.name.lower() for column in columns})
         columns.append(Column(name, "JSON", f"CASE WHEN is_careful THEN {Verbatim().value(others)} END"))
         note = f"The records have {len(self.keys):,} distinct fields. The rare ones are kept as JSON in `{name}`."
         return reading(engine, rows, columns, from_text=True, notes=[note])

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from rowgate.sources import limits
-from rowgate.sources.files import LocalFile, check_text
+from rowgate.sources.files import LocalFile
 from rowgate.sources.nested.shape import Numeral
 
 BATCH_BYTES = 2**19
@@ -20,17 +20,13 @@ def batches(files: Sequence[LocalFile], size: int = BATCH_BYTES) -> Iterator[lis
     room = size
     for file in files:
         with file.path.open(encoding="utf-8-sig") as text:
-            try:
-                while line := text.readline(limits.RECORD_BYTES + 2):
-                    if len(line) > limits.RECORD_BYTES + 1:
-                        raise limits.record_too_long(file.name)
-                    batch.append(line)
-                    if (room := room - len(line)) <= 0:
-                        yield batch
-                        batch, room = [], size
-            except UnicodeDecodeError:
-                check_text(file)
-                raise
+            while line := text.readline(limits.RECORD_BYTES + 2):
+                if len(line) > limits.RECORD_BYTES + 1:
+                    raise limits.record_too_long(file.name)
+                batch.append(line)
+                if (room := room - len(line)) <= 0:
+                    yield batch
+                    batch, room = [], size
     yield batch
 
 
