@@ -107,9 +107,8 @@ def _load(
         names = chosen[:1]
 
     def as_floats(sheet: str) -> pyarrow.Table:
-        return pyarrow.table(
-            fastexcel.read_excel(content).load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float")
-        )
+        loaded = fastexcel.read_excel(content).load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float")
+        return pyarrow.Table.from_batches([loaded.to_arrow()])  # `pyarrow.table` would import pandas.
 
     with ThreadPoolExecutor(1) as pool:
         first_as_floats = pool.submit(as_floats, names[0]) if has_fine_numbers else None
@@ -139,7 +138,7 @@ def _with_errors(sheet: fastexcel.ExcelSheet) -> pyarrow.Table:
             patched[column] = batch.column(column).to_pylist()
         kind = re.search(r"Error\((\w+)", error.detail)
         patched[column][row] = _ERRORS.get(kind[1] if kind else "", "#VALUE!")
-    return pyarrow.table({f"text_{n}": patched.get(n, column) for n, column in enumerate(batch.columns)})
+    return pyarrow.Table.from_pydict({f"text_{n}": patched.get(n, column) for n, column in enumerate(batch.columns)})
 
 
 def _write(
@@ -150,7 +149,8 @@ def _write(
         target.touch()
         return
     names = texts.column_names + [f"float_{n}" for n in width if floats is not None]
-    engine.register("__rg_sheet", pyarrow.table(texts.columns + (floats.columns if floats is not None else []), names))
+    columns = texts.columns + (floats.columns if floats is not None else [])
+    engine.register("__rg_sheet", pyarrow.Table.from_arrays(columns, names))
     moments = [f"text_{n} LIKE '____-__-__ __:__:__%'" for n in width]
     tests = (f"bool_and(suffix(text_{n}, ' 00:00:00')) FILTER ({moments[n]})" for n in width)
     (all_midnight,) = engine.run(f"SELECT {', '.join(tests)} FROM __rg_sheet")
