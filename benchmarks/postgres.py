@@ -81,9 +81,8 @@ def main() -> None:
             rounds = [[measure(command, server.url()) for command in commands.values()] for _ in range(ROUNDS)]
             medians = [list(map(statistics.median, zip(*runs, strict=True))) for runs in zip(*rounds, strict=True)]
             for name, (wall, cpu, memory) in zip(commands, medians, strict=True):
-                print(
-                    f"{rows:>11,} {name:10} {wall:6.2f} s {wall / medians[0][0]:5.2f}x {cpu:6.2f} CPU s {memory:5.0f} MB"
-                )
+                ratio = wall / medians[0][0]
+                print(f"{rows:>11,} {name:10} {wall:6.2f} s {ratio:5.2f}x {cpu:6.2f} CPU s {memory:5.0f} MB")
 
 
 if __name__ == "__main__":

@@ -85,3 +85,11 @@ def test_flagged_counts_the_current_rows(desk):
 @pytest.mark.parametrize(("allow_empty", "status"), [(False, "paused"), (True, "published")])
 def test_an_empty_source(desk, allow_empty, status):
     assert desk.run("a,b", {"flag": {"X": "coalesce(a, 0) = b"}}, allow_empty=allow_empty).status == status
+
+
+def test_a_failing_groups_sum_of_integers_keeps_every_digit(job):
+    job.file("in.csv", "shop,n\na,9007199254740992\na,1\n")
+    job.pipeline("source: in.csv\nsteps:\n  - check:\n      small: {expect: sum(n) < 5, by: shop}\n")
+    job.run()
+    job.cli("show", "p.yaml", "--failures", "failures.parquet")
+    assert job.column("sum(n)", "failures.parquet") == [9007199254740993]

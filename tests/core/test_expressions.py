@@ -125,7 +125,7 @@ def test_money_is_exact_from_every_format_to_every_output(desk, job, format, out
     result = desk.run(rows, *steps, format=format, totals={"fees": {"of": "sum(fee)", "control": "0.3"}})
     assert [(check.status, check.observed) for check in result.checks] == [("passed", Decimal("0.3"))] * 2
     assert desk.column("fee") == [Decimal("0.3")]
-    assert "0.3" in (job.folder / out).read_text() and "0.30000000000000004" not in (job.folder / out).read_text()
+    assert "0.3" in (job.folder / out).read_text() and "0.300" not in (job.folder / out).read_text()
 
 
 def test_a_half_rounds_away_from_zero(desk, format):

@@ -11,12 +11,13 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rowgate.destinations.files import sync
 from rowgate.errors import RowgateError
 from rowgate.evaluation import Arguments
 from rowgate.gates.fingerprints import changed, fingerprint, inputs_of
 from rowgate.history import History
 from rowgate.kept import Kept
-from rowgate.ledger.home import Home, sync
+from rowgate.ledger.home import Home
 from rowgate.ledger.records import InputRecord, Run, digest
 from rowgate.results import to_json
 from rowgate.sources.contract import Input

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from rowgate.destinations.files import sync
 from rowgate.errors import RowgateError
 
 FOLDER_NAME = ".rowgate"
@@ -113,11 +114,3 @@ def file_errors(place: str | Path) -> Iterator[None]:
     except OSError as error:
         cause = f"Cannot use {error.filename or place}: {error.strerror or error}."
         raise RowgateError(cause, "Check the free space and the permissions there.") from None
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -17,12 +17,13 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from rowgate.destinations.files import sync
 from rowgate.engine.connection import Engine
 from rowgate.engine.plan import Write
 from rowgate.engine.sql import literal
 from rowgate.errors import RowgateError
 from rowgate.gates.fingerprints import fingerprint
-from rowgate.ledger.home import file_errors, sync
+from rowgate.ledger.home import file_errors
 from rowgate.ledger.store import Ledger
 from rowgate.results import Value, to_json
 from rowgate.steps.review.contract import GROUP_ROWS, Layout

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from rowgate.engine.connection import Type
-from rowgate.engine.kinds import FLOATS
 from rowgate.engine.rows import Column, Rows
 from rowgate.engine.sql import quote
 from rowgate.errors import Mistake, Place
@@ -55,9 +54,6 @@ def storable(bound: Bound, flow: Flow) -> tuple[str, Type]:
     """The engine's sums of integers are 128 bits wide, which no file format holds."""
     if bound.type.id in ("hugeint", "null"):
         return f"CAST({bound.sql} AS BIGINT)", flow.engine.type_named("BIGINT")
-    if str(bound.type) == "DECIMAL(38,18)" and any(column.type.id in FLOATS for column in bound.reads):
-        # An exact sum of floats is a float again, at the digits of that sum and without its padding.
-        return f"CAST(CAST({bound.sql} AS VARCHAR) AS DOUBLE)", flow.engine.type_named("DOUBLE")
     return bound.sql, bound.type
 
 

@@ -88,6 +88,9 @@ def select(rows: Rows, grades: Grades, with_raw: bool, format: str = "parquet") 
 def storable(column: Column, format: str) -> str:
     if format in ("csv", "tsv") and column.type.id in NESTED:
         return f"to_json({quote(column.name)})"
+    if format != "parquet" and str(column.type) == "DECIMAL(38,18)":  # An exact sum of floats, padded with zeros.
+        digits = f"rtrim(rtrim(CAST({quote(column.name)} AS VARCHAR), '0'), '.')"
+        return digits if format in ("csv", "tsv") else f"CAST({digits} AS JSON)"
     if format == "parquet" and column.type.id in ("hugeint", "uhugeint"):  # It would be written as a float.
         return f"CAST({quote(column.name)} AS DECIMAL(38, 0))"
     return quote(column.name)

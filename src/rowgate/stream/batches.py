@@ -14,12 +14,12 @@ from rowgate import alerts, appending, evaluation
 from rowgate import run as running
 from rowgate.audit import segments
 from rowgate.destinations.base import Destination
+from rowgate.destinations.files import sync
 from rowgate.errors import DataError, DestinationError, Mistake, PipelineError, RowgateError, SourceError
 from rowgate.evaluation import Arguments, Evaluation
 from rowgate.gates import delivery
 from rowgate.gates.attempt import Attempt
 from rowgate.kept import Kept
-from rowgate.ledger.home import sync
 from rowgate.ledger.records import Run, account
 from rowgate.ledger.store import Ledger, series_of
 from rowgate.results import CheckResult, Result

@@ -19,8 +19,9 @@ from typing import Literal, Self
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
+from rowgate.destinations.files import sync
 from rowgate.errors import RowgateError
-from rowgate.ledger.home import Home, sync
+from rowgate.ledger.home import Home
 from rowgate.spec.pipeline import Batch as BatchSpec
 from rowgate.stream.lines import cut
 

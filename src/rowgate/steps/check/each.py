@@ -70,7 +70,9 @@ def _plan_groups(
 ) -> Judge:
     shown, verdict = sides | keys, quote(flow.scope.hidden("holds"))
     labels, by = [*keys, *(label for label in sides if label not in keys)], tuple(key.sql for key in keys.values())
-    selected = ", ".join(f"{shown[label].sql} AS {quote(label)}" for label in labels)
+    # Parquet has no type as wide as a sum of integers, and would take it as a float.
+    wide = {label: "::DECIMAL(38, 0)" for label in labels if shown[label].type.id == "hugeint"}
+    selected = ", ".join(f"{shown[label].sql}{wide.get(label, '')} AS {quote(label)}" for label in labels)
     sql = f"SELECT {selected}, {holds} AS {verdict} FROM {rows.stage} AS data GROUP BY {', '.join(by)}"
     columns = {label.lower(): Column(label, shown[label].type) for label in labels}
     groups = Rows(stage=flow.plan.stage(sql, together=by), columns=columns, are_records=False)
