@@ -9,9 +9,9 @@ from unittest import mock
 
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import Phase, settings
+from hypothesis import Phase, note, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 import rowgate
 from rowgate.gates import delivery
@@ -30,7 +30,7 @@ steps:
 """
 FLAGS = {"-3": "NEGATIVE", "tbd": "QTY_TYPE", "": "UNDECIDED"}
 CLOSES_THE_GATE, CORRECTED = "99", 7
-cells = st.sampled_from([CLOSES_THE_GATE, *FLAGS, "5"])
+CELLS = [CLOSES_THE_GATE, CLOSES_THE_GATE, *FLAGS, "-3", "5"]
 
 
 class Kill(NamedTuple):
@@ -45,7 +45,6 @@ KILLS = {
     "once decided": Kill(Attempt, "_commit_verdict", True),
     "once delivered": Kill(delivery, "deliver", True),
 }
-kills = st.sampled_from([None, *KILLS])
 
 
 class Verdict(NamedTuple):
@@ -63,8 +62,9 @@ class Lifecycle(RuleBasedStateMachine):
 
     appends: bool
 
-    @initialize(first=st.lists(cells, max_size=2))
-    def start(self, first):
+    @initialize(chance=st.randoms(use_true_random=True))
+    def start(self, chance):
+        self.chance = chance
         self.folder = Path(tempfile.mkdtemp(prefix="rowgate-lifecycle-"))
         (self.folder / "p.yaml").write_text(PIPELINE % {"ending": "/" if self.appends else ".parquet"})
         self.pipeline = rowgate.load(self.folder / "p.yaml")
@@ -72,7 +72,7 @@ class Lifecycle(RuleBasedStateMachine):
         self.decisions, self.unmerged, self.reasons = {}, set(), []
         self.checked = self.paused = None
         self.published, self.accounted, self.set_aside = {}, set(), set()
-        self.write(["5", "-3", *first])
+        self.write(["5", "-3", *chance.sample(CELLS, 2)])
         self.run(None)
 
     def teardown(self):
@@ -136,18 +136,26 @@ class Lifecycle(RuleBasedStateMachine):
                     (image / name).rename(self.folder / name)
             shutil.rmtree(image)
 
-    @rule(texts=st.lists(cells, min_size=1, max_size=2), when=kills)
-    def add_records_and_run(self, texts, when):
-        self.write(texts)
+    @rule()
+    def act(self):
+        """One rule chooses. Given several, Hypothesis turns some off, and so few examples would miss the rarer ones."""
+        actions = [self.add_records_and_run, self.add_records_and_run, self.edit_the_source, self.run]
+        actions += [self.approve, self.approve, self.approve, self.reject] if self.paused else []
+        actions += [self.decide] * 4 if self.undecided() else []
+        actions += [self.merge] * 4 if self.unmerged else []
+        action, when = self.chance.choice(actions), self.chance.choice([None, None, None, *KILLS])
+        note(f"{action.__name__}, killed {when or 'never'}, with {self.source} and {self.decisions}")
+        action(when)
+
+    def add_records_and_run(self, when):
+        self.write(self.chance.sample(CELLS, 2))
         self.run(when)
 
-    @rule(text=cells, pick=st.integers(0, 9))
-    def edit_the_source(self, text, pick):
+    def edit_the_source(self, _):
         if not self.appends:
-            del self.source[list(self.source)[pick % len(self.source)]]
-        self.write([text])
+            del self.source[self.chance.choice(list(self.source))]
+        self.write(self.chance.sample(CELLS, 1))
 
-    @rule(when=kills)
     def run(self, when):
         new = {n: text for n, text in self.source.items() if not (self.appends and n in self.accounted)}
         verdict = self.judge(new)
@@ -158,8 +166,6 @@ class Lifecycle(RuleBasedStateMachine):
         if stands[0] and new:
             self.conclude(verdict)
 
-    @precondition(lambda self: self.paused)
-    @rule(when=kills)
     def approve(self, when):
         [paused], reason = self.pipeline.runs(status="paused"), f"Approval {len(self.reasons)}"
         with self.killed(when) as stands:
@@ -168,9 +174,7 @@ class Lifecycle(RuleBasedStateMachine):
             self.reasons.append(reason)
             self.publish()
 
-    @precondition(lambda self: self.paused)
-    @rule()
-    def reject(self):
+    def reject(self, _):
         [paused] = self.pipeline.runs(status="paused")
         self.reasons.append(f"Rejection {len(self.reasons)}")
         assert self.pipeline.reject(paused.run, self.reasons[-1]).status == "rejected"
@@ -184,15 +188,11 @@ class Lifecycle(RuleBasedStateMachine):
         queued = self.set_aside | waiting if self.appends else self.judge(self.checked).quarantined
         return sorted(queued - self.decisions.keys())
 
-    @precondition(lambda self: self.undecided())
-    @rule(
-        action=st.sampled_from(["fix", "release", "dismiss"]), pick=st.integers(0, 9), merges=st.booleans(), when=kills
-    )
-    def decide(self, action, pick, merges, when):
+    def decide(self, _):
         review = self.pipeline.review
         rows = {int(row.values["id"]): row.row_id for row in review.list()}
         assert sorted(rows) == self.undecided()
-        number = sorted(rows)[pick % len(rows)]
+        number, action = self.chance.choice(sorted(rows)), self.chance.choice(["fix", "release", "dismiss"])
         # A released row with no quantity would close the gate, as unknown must.
         if action == "fix" or (action == "release" and self.written[number] != "-3"):
             review.fix(rows[number], {"qty": str(CORRECTED)}, "Counted again")
@@ -201,11 +201,7 @@ class Lifecycle(RuleBasedStateMachine):
             getattr(review, action)(rows[number], "Looked into")
         self.decisions[number] = action
         self.unmerged.add(number)
-        if merges:
-            self.merge(when)
 
-    @precondition(lambda self: self.unmerged)
-    @rule(when=kills)
     def merge(self, when):
         if self.appends:
             with self.killed(when):
@@ -266,5 +262,5 @@ class Appending(Lifecycle):
 
 TestReplacing, TestAppending = Replacing.TestCase, Appending.TestCase
 TestReplacing.settings = TestAppending.settings = settings(
-    max_examples=4, stateful_step_count=12, phases=[Phase.generate]
+    max_examples=3, stateful_step_count=16, phases=[Phase.generate]
 )
