@@ -121,7 +121,7 @@ def test_failing_rows_are_marked_and_go_when_the_run_is_rejected(app, job, pause
     assert re.findall('offending"><bdi>(.*?)<', client.get(f"{run}/failing").text) == ["-1", "-2", "-3"]
     assert "02000" in client.get(run).text and app.log() == before
     sheet = openpyxl.load_workbook(io.BytesIO(client.post(f"{run}/failing").content)).active
-    assert [row[-1] for row in sheet.values] == ["zip", "02000", "03000", "04000"] and app.log()[-1][0] == "export"
+    assert [row[-2] for row in sheet.values] == ["zip", "02000", "03000", "04000"] and app.log()[-1][0] == "export"
     client.post(f"{run}/reject", reason="no")
     assert "02000" not in client.get(run).text and "has changed" in client.get(f"{run}/failing", 409).text
 
