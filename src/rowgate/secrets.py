@@ -5,14 +5,17 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import ruamel.yaml
 
 from rowgate.errors import RowgateError
-from rowgate.results import CheckResult
 from rowgate.spec.document import Document
 from rowgate.spec.values import Scalar, Template
 from rowgate.spec.variables import PLACEHOLDER
+
+if TYPE_CHECKING:
+    from rowgate.results import CheckResult
 
 MASK = "***"
 
