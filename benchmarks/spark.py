@@ -9,6 +9,7 @@ import os
 import re
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable
 from contextlib import chdir, suppress
@@ -22,6 +23,8 @@ from workloads import GATE_RULES, ORDER_RULES, WORKLOADS, make_data
 
 import rowgate
 from rowgate.spark.session import Cluster
+
+_TICKS: dict[str, int] = {}
 
 
 def breaks(rule: str) -> Column:
@@ -53,14 +56,21 @@ def with_rowgate(pipeline: rowgate.Pipeline, engine: str) -> dict[str, int]:
     return result.flags | {check.name: check.observed for check in result.checks}
 
 
-def cpu_seconds(pid: int | None = None) -> float:
-    """Of this process and all below it: the JVM and its Python workers."""
-    process = Path(f"/proc/{pid or os.getpid()}")
-    with suppress(OSError):
-        ticks = sum(map(int, (process / "stat").read_text().rpartition(")")[2].split()[11:15]))
-        children = [int(child) for path in process.glob("task/*/children") for child in path.read_text().split()]
-        return ticks / os.sysconf("SC_CLK_TCK") + sum(map(cpu_seconds, children))
-    return 0
+def cpu_seconds() -> float:
+    """Of this process and all that were ever seen below it: the JVM and its Python workers."""
+    waiting = [str(os.getpid())]
+    for pid in waiting:
+        with suppress(OSError):
+            _TICKS[pid] = sum(map(int, Path("/proc", pid, "stat").read_text().rpartition(")")[2].split()[11:13]))
+            waiting += [n for path in Path("/proc", pid).glob("task/*/children") for n in path.read_text().split()]
+    return sum(list(_TICKS.values())) / os.sysconf("SC_CLK_TCK")
+
+
+def watch_cpu() -> None:
+    """A Python worker that ends takes its count with it."""
+    while True:
+        time.sleep(0.5)
+        cpu_seconds()
 
 
 def compare(title: str, jobs: dict[str, Callable[[], dict[str, int]]], repeats: int) -> None:
@@ -81,10 +91,15 @@ def compare(title: str, jobs: dict[str, Callable[[], dict[str, int]]], repeats: 
 
 
 def main(scale: float = 1, repeats: float = 2) -> None:
-    data, started = make_data(CACHE, scale=scale), time.perf_counter()
+    data = make_data(CACHE, scale=scale)
+    started = time.perf_counter()
+    cpu = cpu_seconds()
+    threading.Thread(target=watch_cpu, daemon=True).start()
     spark = Cluster().session
     spark.conf.set("spark.sql.shuffle.partitions", spark.sparkContext.defaultParallelism)
-    print(f"{10e6 * scale:,.0f} rows. Spark started in {time.perf_counter() - started:.1f} s.")
+    print(
+        f"{10e6 * scale:,.0f} rows. Spark started in {time.perf_counter() - started:.1f} s, {cpu_seconds() - cpu:.1f} CPU s."
+    )
     for title, by_hand in (("gate", gate_by_hand), ("flag", flag_by_hand)):
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             pipeline = rowgate.load(WORKLOADS[title].pipeline(data))

@@ -180,7 +180,8 @@ def _from_slice(work: Work, one: Pass, numbered: tuple[int, Slice | None]) -> It
 
 
 def _from_shuffle(work: Work, one: Pass, count: int, partition: int, received: Iterable[Parcel]) -> Iterable[Parcel]:
-    return task.run(work, one, partition, None, received) if partition < count else ()
+    # Spark replaces a Python worker that has not read its input to the end, even an empty one.
+    return task.run(work, one, partition, None, received) if partition < count else list(received)
 
 
 def _join(job: tuple[Write, list[Path]]) -> None:
