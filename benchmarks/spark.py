@@ -97,9 +97,8 @@ def main(scale: float = 1, repeats: float = 2) -> None:
     threading.Thread(target=watch_cpu, daemon=True).start()
     spark = Cluster().session
     spark.conf.set("spark.sql.shuffle.partitions", spark.sparkContext.defaultParallelism)
-    print(
-        f"{10e6 * scale:,.0f} rows. Spark started in {time.perf_counter() - started:.1f} s, {cpu_seconds() - cpu:.1f} CPU s."
-    )
+    seconds, cpu = time.perf_counter() - started, cpu_seconds() - cpu
+    print(f"{10e6 * scale:,.0f} rows. Spark started in {seconds:.1f} s, {cpu:.1f} CPU s.")
     for title, by_hand in (("gate", gate_by_hand), ("flag", flag_by_hand)):
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             pipeline = rowgate.load(WORKLOADS[title].pipeline(data))
