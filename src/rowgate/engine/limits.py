@@ -13,7 +13,8 @@ from rowgate.errors import RowgateError
 
 CONTROL_GROUP = Path("/sys/fs/cgroup")
 _UNITS = {"": 1, "k": 1000, "m": 1000**2, "g": 1000**3, "t": 1000**4}
-_PER_THREAD = 175_000_000
+_PER_THREAD = 325_000_000
+"""With less, threads that write rows in order wait for each other. A scan uses about half of it."""
 _OUTSIDE_ENGINE = 250_000_000
 """Python, its libraries, and what DuckDB does not count."""
 
