@@ -226,8 +226,10 @@ def test_one_run_writes_as_two_roles(postgres, stage):
 
 def test_ctrl_c_stops_a_slow_query(postgres, fetch):
     threading.Timer(0.5, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
+    started = time.monotonic()
     with pytest.raises(KeyboardInterrupt):
-        fetch(postgres.url, query="select pg_sleep(600)")
+        fetch(postgres.url, query="select pg_sleep(90)")
+    assert time.monotonic() - started < 90, "The query ran to its end."
     assert postgres.sql("select count(*) from pg_stat_activity where wait_event = 'PgSleep'") == ["0"]
 
 

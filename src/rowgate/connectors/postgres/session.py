@@ -8,7 +8,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 
@@ -18,6 +17,7 @@ import pyarrow as pa
 
 from rowgate.connectors.tables import TableName
 from rowgate.connectors.urls import escape_password, hide_secrets
+from rowgate.engine.interruption import interruptibly
 from rowgate.engine.sql import literal
 from rowgate.errors import Place, RowgateError
 
@@ -138,13 +138,12 @@ class Session:
 
 def _interruptibly(work: Callable[[], T], statement: adbc.AdbcStatement) -> T:
     """Python would not see Ctrl-C while the driver waits for the server."""
-    with ThreadPoolExecutor(1) as thread:
-        try:
-            return thread.submit(work).result()
-        except KeyboardInterrupt:
-            with suppress(adbc.Error):
-                statement.cancel()
-            raise
+
+    def cancel() -> None:
+        with suppress(adbc.Error):
+            statement.cancel()
+
+    return interruptibly(work, cancel)
 
 
 def _reason(message: str) -> str:
