@@ -13,7 +13,7 @@ import polars as pl
 import pyarrow.parquet as pq
 from compare import CACHE
 from timing import ROWGATE, timed
-from workloads import WORKLOADS, dice, make_data
+from workloads import WORKLOADS, generate, make_data
 
 import rowgate
 
@@ -22,7 +22,7 @@ FLAG, PUBLISH = WORKLOADS["flag"].steps
 
 def made(name: str, query: str, options: str = "") -> str:
     if not (CACHE / name).exists():
-        dice(1).execute(f"COPY ({query}) TO '{CACHE / name}' {options}")
+        generate(f"COPY ({query}) TO '{CACHE / name}' {options}")
     return str(CACHE / name)
 
 

@@ -1,5 +1,7 @@
 """The five jobs that every tool is timed on, and their made-up data."""
 
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -110,6 +112,16 @@ def dice(seed: int) -> duckdb.DuckDBPyConnection:
     return connection
 
 
+def generate(sql: str, seed: int = 1) -> None:
+    """In a process of its own, since a timed child would inherit this one's peak memory."""
+    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
+        pool.submit(_execute, sql, seed).result()
+
+
+def _execute(sql: str, seed: int) -> None:
+    dice(seed).execute(sql)
+
+
 def make_data(cache: Path, seed: int = 1, scale: float = 1) -> Path:
     data = cache / f"seed-{seed}-scale-{scale:g}"
     if not data.exists():
@@ -121,6 +133,6 @@ def make_data(cache: Path, seed: int = 1, scale: float = 1) -> Path:
             (_TILL, 1e6 * scale, "till.ndjson"),
             ("SELECT range + 1 AS customer_id FROM range($rows)", 400_000, "customers.parquet"),
         ):
-            dice(seed).execute(f"COPY ({query.replace('$rows', str(int(rows)))}) TO '{partial / file}'")
+            generate(f"COPY ({query.replace('$rows', str(int(rows)))}) TO '{partial / file}'", seed)
         partial.rename(data)
     return data
