@@ -1,4 +1,4 @@
-"""What dataframely and pandera leave to their user: reading, flag columns and writing, each the fastest way we know."""
+"""What dataframely and pandera leave to their user: reading, flag columns and writing."""
 
 import json
 import sys

@@ -91,7 +91,7 @@ def cli() -> None:
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
-    # Start-up makes many objects and frees none: collecting them, then and at exit, is a fifth of a small run.
+    # Start-up makes many objects and frees none: collecting them, then and at exit, only slows a small run.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     cli(prog_name="rowgate")
