@@ -225,11 +225,13 @@ def test_one_run_writes_as_two_roles(postgres, stage):
 
 
 def test_ctrl_c_stops_a_slow_query(postgres, fetch):
+    import polars  # noqa: F401  It changes how the process takes the signal.
+
     threading.Timer(0.5, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
     started = time.monotonic()
     with pytest.raises(KeyboardInterrupt):
-        fetch(postgres.url, query="select pg_sleep(90)")
-    assert time.monotonic() - started < 90, "The query ran to its end."
+        fetch(postgres.url, query="select pg_sleep(20)")
+    assert time.monotonic() - started < 20, "The query ran to its end."
     assert postgres.sql("select count(*) from pg_stat_activity where wait_event = 'PgSleep'") == ["0"]
 
 

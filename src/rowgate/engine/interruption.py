@@ -24,6 +24,9 @@ def interruptibly(query: Callable[[], T], interrupt: Callable[[], object]) -> T:
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(query)
         try:
+            # An endless wait would sleep through the signal once Polars has put its own handler in front.
+            while not running.done():
+                wait([running], timeout=0.1)
             return running.result()
         finally:
             while not running.done():  # An interrupt is lost on a query that has not yet begun.
