@@ -4,6 +4,7 @@ import pytest
 from rowgate.engine import limits
 from rowgate.engine.connection import Engine, QueryError
 from rowgate.engine.limits import Limits
+from rowgate.engine.plan import Write
 
 UNSPILLABLE = "SELECT len(list(range)) FROM range(8000000)"
 
@@ -41,3 +42,8 @@ def test_a_limit_that_makes_no_sense_is_named(job, option, value):
     job.file("in.csv", "a\n1\n")
     job.pipeline("source: in.csv\n")
     assert f"`{value}` is not" in job.cli("run", "p.yaml", option, value, exit=2).stderr
+
+
+@pytest.mark.parametrize(("columns", "rows"), [(14, 40_960), (500, 8192), (9000, 2048)])
+def test_wider_outputs_get_shorter_row_groups(tmp_path, columns, rows):
+    assert f"ROW_GROUP_SIZE {rows})" in Write("FROM t", tmp_path, "parquet").for_columns(columns).statement

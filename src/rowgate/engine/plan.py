@@ -20,6 +20,7 @@ ALL_ROWS = ("true",)
 _STAGE = re.compile(r"\b__rg_stage\d+\b")
 _HOLDS_ROWS = re.compile(r"\b(bitstring_agg|avg|stddev\w*|var\w*|list|first|last|any_value|arg_?m\w+|string_agg)\(")
 """Aggregates that may depend on the order of rows. At a fork, DuckDB holds all the rows for them."""
+_GROUP_CELLS = 4_096_000
 _COPY_OPTIONS = {
     "parquet": "FORMAT parquet",
     "csv": "FORMAT csv",
@@ -66,6 +67,10 @@ class Write(Struct, frozen=True):
     """Makes the real output from what was written."""
     group_rows: int = 40_960
     """The size of Parquet's row groups. With DuckDB's own, three times this, a write takes a tenth longer."""
+
+    def for_columns(self, count: int) -> Write:
+        """A row group is held whole, and one of hundreds of columns would have DuckDB spill and reload it."""
+        return replace(self, group_rows=min(self.group_rows, max(_GROUP_CELLS // max(count, 1), 2048)))
 
     @property
     def statement(self) -> str:

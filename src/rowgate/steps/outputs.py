@@ -106,7 +106,8 @@ def _write(flow: Flow, spec: DestinationSpec, rows: Rows, with_raw: bool) -> Non
         if flow.keeper:
             types = {output_name(column, added): column.type for column in rows.columns.values()}
             sql = flow.keeper.conform(step, sql, types, list(added), destination.label)
-        flow.plan.writes.append(as_copy(flow, rows, destination, added) or destination.write(sql))
+        write = as_copy(flow, rows, destination, added) or destination.write(sql).for_columns(len(rows.columns))
+        flow.plan.writes.append(write)
     elif flow.reviewer and flow.reviewer.decisions.resumes:
         return  # It had these rows before they were reviewed.
     count = flow.plan.count(rows.stage)
