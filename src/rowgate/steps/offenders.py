@@ -55,14 +55,13 @@ def watch(
     samples = [flow.plan.measure(rows.stage, _sample(offence, rows, flow), among) for offence in offences]
 
     def conclude(measured: Measured, result: Result) -> None:
+        hidden, is_raw_public = masking.masked_after(flow, step), masking.is_raw_public(flow)
         for offence, sample in zip(offences, samples, strict=True):
             for _, file, row, *cells in (found for found in measured.get(sample) or [] if found[0]):
-                values = {label: cell and cell[:_WIDTH] for label, cell in zip(offence.shown, cells, strict=True)}
-                hidden, is_raw_public = masking.masked_after(flow, step), masking.is_raw_public(flow)
                 values = {
-                    label: value
-                    for label, value in values.items()
-                    if (is_raw_public if offence.shown[label] == RAW else label.lower() not in hidden)
+                    label: cell and cell[:_WIDTH]
+                    for (label, sql), cell in zip(offence.shown.items(), cells, strict=True)
+                    if (is_raw_public if sql == RAW else label.lower() not in hidden)
                 }
                 result.examples.setdefault(offence.name, []).append(Example(values, file, row and int(row)))
 
