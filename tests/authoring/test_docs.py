@@ -1,16 +1,14 @@
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-
-DOCS = Path(__file__).parents[2] / "docs"
+from manual import blocks
 
 
 def block(page, language):
-    return "".join(re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL))
+    return "".join(blocks(page, language))
 
 
 @pytest.mark.parametrize("page", ["init.md", "lint.md", "testing.md"])

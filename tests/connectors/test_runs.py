@@ -11,6 +11,7 @@ from pathlib import Path
 import duckdb
 import pytest
 from connectors.servers import PASSWORD
+from manual import blocks
 
 from rowgate.errors import RowgateError
 
@@ -21,10 +22,6 @@ SALES = [
     {"type": "sale", "total_amount": -2, "employee_id": "007", "items": []},
     {"type": "sale", "total_amount": 22, "items": [{"qty": 11, "price": 2}]},
 ]
-
-
-def examples(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
 def command(*arguments, status=0):
@@ -42,7 +39,7 @@ def test_tills_go_from_s3_into_postgres_and_duckdb(pipeline, bucket, postgres, m
     bucket.put("tills/2.ndjson", json.dumps(SALES[2]) + '\n{"type": "sa')
     monkeypatch.setenv("BUCKET", bucket.name)
     monkeypatch.setenv("WAREHOUSE_URL", postgres.url)
-    tills = pipeline(examples("connectors.md", "yaml")[0])
+    tills = pipeline(blocks("connectors.md", "yaml")[0])
     assert [tills.run().status for _ in range(2)] == ["published"] * 2
     query = "select total_amount::text, employee_id, array_to_string(anomaly_flags, ' ') from transactions"
     expected = [
@@ -60,7 +57,7 @@ def test_tills_go_from_s3_into_postgres_and_duckdb(pipeline, bucket, postgres, m
 
 def test_the_delta_example(pipeline, bucket, publish, read):
     publish("select 1 as store, 2.5 as amount", f"{bucket.url}/raw/sales", format="delta")
-    pipeline(examples("connectors.md", "yaml")[1].replace("s3://lake", bucket.url)).run()
+    pipeline(blocks("connectors.md", "yaml")[1].replace("s3://lake", bucket.url)).run()
     assert read("lake/sales").select("store, amount").fetchall() == [(1, 2.5)]
 
 
@@ -153,7 +150,7 @@ def deployed(tmp_path, monkeypatch):
     )
 
     def deployed(language):
-        text = examples("scheduling.md", language)[0].replace("/srv/sales/.venv/bin/rowgate", COMMAND)
+        text = blocks("scheduling.md", language)[0].replace("/srv/sales/.venv/bin/rowgate", COMMAND)
         return re.sub("/srv/sales|/etc/rowgate", str(tmp_path), text)
 
     return deployed
